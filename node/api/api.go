@@ -1,0 +1,249 @@
+// Package api is the JSON that a node serves over HTTP on its Unix socket.
+//
+//	GET    /v1/node                          Node
+//	POST   /v1/down                          stops the node after answering
+//	GET    /v1/peers                         []Peer
+//	DELETE /v1/peers/{site}                  revokes the site
+//	POST   /v1/invitations                   Invite → Invitation
+//	POST   /v1/join                          Invitation; the node joins that grid
+//	GET    /v1/files/{sum}                   content; HEAD asks whether the node has it
+//	PUT    /v1/files/{sum}                   stores content, which must match the sum
+//	POST   /v1/quotes                        job.Spec → Quote; its files need not be stored
+//	POST   /v1/jobs                          job.Spec → Submitted
+//	GET    /v1/jobs?limit=N                  []Status, newest first
+//	GET    /v1/jobs/{job}?wait=SECONDS       Status, as soon as the job has ended or the time is up
+//	GET    /v1/jobs/{job}/tasks              one Task a line, in order; see TaskQuery
+//	GET    /v1/jobs/{job}/output?task=N&attempt=A&stream=stdout|stderr&offset=O
+//	                                         some of what a running task has printed from O on; maybe nothing
+//	GET    /v1/jobs/{job}/explanation        Explanation
+//	POST   /v1/jobs/{job}/cancel             Affected
+//	POST   /v1/jobs/{job}/retry              Affected
+//	POST   /v1/jobs/{job}/fetched?revision=R records that the user has the files of the job as it was at R
+//	DELETE /v1/jobs/{job}?force=true         removes an ended job; without force, only if no file is unfetched
+//
+// {job} is an id such as lyon-42, its number alone, or "last". With a suffix, as in lyon-42.7, it narrows status, tasks,
+// cancel and retry to the task with that index. A failure has a status of 400 or more and an Error as its body: 400 and
+// 404 blame the input, and 409 is a refusal.
+package api
+
+import (
+	"time"
+
+	"github.com/souk/souk/market/job"
+	"github.com/souk/souk/market/money"
+	"github.com/souk/souk/store/blob"
+)
+
+// Error is the body of every failure.
+type Error struct {
+	Message string `json:"error"`
+	// NoCommand is set when a job was refused because no site has its command.
+	NoCommand bool `json:"no_command,omitempty"`
+	// Status is the HTTP status.
+	Status int `json:"-"`
+}
+
+func (e *Error) Error() string { return e.Message }
+
+// Node describes the daemon.
+type Node struct {
+	Name    string `json:"name"`
+	ID      string `json:"id"`
+	PID     int    `json:"pid"`
+	Version string `json:"version"`
+	Host    string `json:"host"`
+	LRM     string `json:"lrm"`
+	// Listen is the address of the node's port, if it has one.
+	Listen string `json:"listen,omitempty"`
+}
+
+// Peer is one site, as its last report and the mesh describe it.
+type Peer struct {
+	Name  string `json:"name"`
+	ID    string `json:"id"`
+	Owner string `json:"owner"`
+	// State is alive, suspect or dead.
+	State        string       `json:"state"`
+	Self         bool         `json:"self"`
+	LRM          string       `json:"lrm"`
+	CPUs         int          `json:"cpus"`
+	FreeCPUs     int          `json:"free_cpus"`
+	GPUs         int          `json:"gpus"`
+	Queued       int          `json:"queued"`
+	Price        money.Amount `json:"price"`
+	Availability float64      `json:"availability"`
+	// ReportAge is null until a report has come.
+	ReportAge *job.Seconds `json:"report_age_s"`
+	// ClockAhead is how far the site's clock is ahead of this node's.
+	ClockAhead job.Seconds `json:"clock_ahead_s"`
+	// Trouble is why the site takes no work just now.
+	Trouble string `json:"trouble,omitempty"`
+}
+
+// Invite asks for an invitation. An Expires of zero means a day.
+type Invite struct {
+	Admin   bool        `json:"admin"`
+	Expires job.Seconds `json:"expires_s"`
+}
+
+// Invitation lets one site join.
+type Invitation struct {
+	Token string `json:"token"`
+}
+
+// Quote is what the grid offers for a job.
+type Quote struct {
+	Bids     []Bid     `json:"bids"`
+	Refusals []Refusal `json:"refusals"`
+	// Plans is the time and cost frontier, fastest first.
+	Plans []Plan `json:"plans"`
+}
+
+// Bid is one site's offer.
+type Bid struct {
+	Site     string      `json:"site"`
+	Slots    int         `json:"slots"`
+	StartIn  job.Seconds `json:"start_in_s"`
+	TaskTime job.Seconds `json:"task_s"`
+	// Guessed is set when neither the user nor history gave TaskTime.
+	Guessed bool `json:"guessed"`
+	// Price is credits per core-hour, and TaskCost the expected charge for one task.
+	Price    money.Amount `json:"price"`
+	TaskCost money.Amount `json:"task_cost"`
+}
+
+// Refusal is why a site made no bid. Silent sites have one too.
+type Refusal struct {
+	Site   string `json:"site"`
+	Reason string `json:"reason"`
+}
+
+// Plan is one way to share the tasks.
+type Plan struct {
+	Names    []string       `json:"names"`
+	FinishIn job.Seconds    `json:"finish_in_s"`
+	Cost     money.Amount   `json:"cost"`
+	Tasks    map[string]int `json:"tasks"`
+}
+
+// Submitted names a job that is now on disk.
+type Submitted struct {
+	Job string `json:"job"`
+	// Waits says why the job could not be placed at once.
+	Waits string `json:"waits,omitempty"`
+}
+
+// State is the stage of a job or a task.
+type State string
+
+// The stages. Only a job is ever Cancelling, and only a task Unknown: it may have run, but no result came. A job with
+// such a task ends as Failed.
+const (
+	Pending    State = "pending"
+	Running    State = "running"
+	Cancelling State = "cancelling"
+	Done       State = "done"
+	Failed     State = "failed"
+	Cancelled  State = "cancelled"
+	Skipped    State = "skipped"
+	Unknown    State = "unknown"
+)
+
+// Ended reports whether nothing more happens without a retry.
+func (s State) Ended() bool { return s != Pending && s != Running && s != Cancelling }
+
+// Status is a job's progress.
+type Status struct {
+	Job    string       `json:"job"`
+	Name   string       `json:"name"`
+	State  State        `json:"state"`
+	Cost   money.Amount `json:"cost"`
+	Counts Counts       `json:"counts"`
+	// Sites counts the tasks done at each site.
+	Sites map[string]int `json:"sites"`
+	// Array is set if tasks have indexes, so that their files go under INDEX/.
+	Array bool `json:"array"`
+	// ExitCode is set once the job has ended: the highest of its tasks', and never 0 unless all are done.
+	ExitCode  *int       `json:"exit_code"`
+	Submitted time.Time  `json:"submitted"`
+	Ended     *time.Time `json:"ended"`
+	// ETA is the expected time to the end, if there is any ground for one.
+	ETA *job.Seconds `json:"eta_s"`
+	// Waits says why no task can start, when that is so.
+	Waits string `json:"waits,omitempty"`
+	// Unfetched is set while the job has files that the user has not fetched.
+	Unfetched bool   `json:"unfetched"`
+	Into      string `json:"into,omitempty"`
+	// Revision rises with every result.
+	Revision uint64 `json:"revision"`
+}
+
+// Counts is a job's tasks by state.
+type Counts struct {
+	Pending   int `json:"pending"`
+	Running   int `json:"running"`
+	Suspended int `json:"suspended"`
+	Done      int `json:"done"`
+	Failed    int `json:"failed"`
+	Cancelled int `json:"cancelled"`
+	Skipped   int `json:"skipped"`
+	Unknown   int `json:"unknown"`
+}
+
+// Task is one task and, once it has ended, its last attempt.
+type Task struct {
+	// Name is an id such as lyon-42.7, Index the 7 in it, and Number the task's place in the job, from 0.
+	Name     string     `json:"name"`
+	Index    int        `json:"index"`
+	Number   int        `json:"number"`
+	State    State      `json:"state"`
+	Site     string     `json:"site"`
+	Attempt  int        `json:"attempt"`
+	ExitCode *int       `json:"exit_code"`
+	Started  *time.Time `json:"started"`
+	Ended    *time.Time `json:"ended"`
+	Note     string     `json:"note,omitempty"`
+	// The content is sent only if the query asks for outputs. Made is an archive in the format of package pack.
+	Stdout blob.Ref `json:"stdout,omitzero"`
+	Stderr blob.Ref `json:"stderr,omitzero"`
+	Made   blob.Ref `json:"made,omitzero"`
+}
+
+// TaskQuery narrows a list of tasks. Its fields are the query parameters from, outputs, eventful and prefix.
+type TaskQuery struct {
+	// From is the first task number.
+	From int
+	// Outputs includes each task's content.
+	Outputs bool
+	// Eventful leaves out tasks that are done and left no output and no file.
+	Eventful bool
+	// Prefix stops after the first task that has not ended.
+	Prefix bool
+}
+
+// Affected counts the tasks that a cancel or a retry applied to.
+type Affected struct {
+	Job   string `json:"job"`
+	Tasks int    `json:"tasks"`
+}
+
+// Explanation says why a job waits, and why it is where it is.
+type Explanation struct {
+	Job   string `json:"job"`
+	State State  `json:"state"`
+	// Summary is one or two sentences.
+	Summary string `json:"summary"`
+	// Plan is the name of the plan that the job follows.
+	Plan  string     `json:"plan"`
+	Sites []SiteNote `json:"sites"`
+}
+
+// SiteNote is one site's part in a job.
+type SiteNote struct {
+	Site    string `json:"site"`
+	Done    int    `json:"done"`
+	Running int    `json:"running"`
+	Waiting int    `json:"waiting"`
+	// Why is the site's last bid or refusal, and why its tasks wait.
+	Why string `json:"why"`
+}
