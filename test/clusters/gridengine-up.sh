@@ -1,0 +1,114 @@
+#!/bin/bash
+# A throw-away Grid Engine cell on 127.0.0.1: one host, queue all.q, parallel environment smp.
+# See README.md. Ports: PORT_BASE for sge_qmaster, PORT_BASE+1 for sge_execd.
+# Setting: LRM_CORES (32 slots).
+NAME=gridengine DEFAULT_PORT=16440
+# shellcheck source=lib.sh
+. "$(dirname "$(realpath "$0")")/lib.sh"
+
+LIB=/usr/lib/gridengine SHARE=/usr/share/gridengine
+
+# Grid Engine has no setting for the address it listens on, so its daemons get this preloaded.
+build_loopback_shim() {
+	gcc -shared -fPIC -O -o "$DIR/bin/loopback.so" -x c - <<-'END'
+		#define _DEFAULT_SOURCE
+		#include <netinet/in.h>
+		#include <sys/syscall.h>
+		#include <unistd.h>
+		int bind(int fd, const struct sockaddr *addr, socklen_t len) {
+		    struct sockaddr_in in;
+		    if (addr && len >= sizeof in && addr->sa_family == AF_INET) {
+		        in = *(const struct sockaddr_in *)addr;
+		        if (in.sin_addr.s_addr == htonl(INADDR_ANY))
+		            in.sin_addr.s_addr = htonl(INADDR_LOOPBACK);
+		        return syscall(SYS_bind, fd, &in, sizeof in);
+		    }
+		    return syscall(SYS_bind, fd, addr, len);
+		}
+	END
+}
+
+# with KEY VALUE...: copy "key value" lines from stdin, with those keys replaced.
+with() {
+	local script=
+	while (($#)); do
+		script+="s|^$1[[:space:]].*|$1 $2|;"
+		shift 2
+	done
+	sed -e ':a' -e '/\\$/{N;s/\\\n *//;ba}' -e "$script"
+}
+
+daemon() {
+	# SGE_ND: stay in the foreground.
+	spawn "$1" sh -c ". $DIR/etc/settings && SGE_ND=1 LD_PRELOAD=$DIR/bin/loopback.so exec $LIB/sge_$1"
+}
+
+controller_pids() { cat "$DIR/run/qmaster.pid"; }
+
+controller_start() {
+	. "$DIR/etc/settings"
+	daemon qmaster
+	wait_for 60 sge_qmaster qconf -sh
+}
+
+queue_ready() { qstat -f -q all.q | awk '/^all\.q@/ && NF == 5 { ok = 1 } END { exit !ok }'; }
+
+up() {
+	local slots=${LRM_CORES:-32} root=$DIR/state/sge etc=$DIR/etc arch names d job
+	need $LIB/sge_qmaster $LIB/sge_execd qsub gcc
+	need_ports 2
+	build_loopback_shim
+	arch=$($SHARE/util/arch)
+	mkdir -p "$root"/{default/common,bin,lib,utilbin} "$DIR"/state/{db,qmaster/job_scripts,execd}
+	ln -s $SHARE/util "$root/util"
+	for d in bin lib utilbin; do ln -s $LIB "$root/$d/$arch"; done
+	printf 'export %s\n' "SGE_ROOT=$root" SGE_CELL=default "SGE_QMASTER_PORT=$PORT" \
+		"SGE_EXECD_PORT=$((PORT + 1))" >"$etc/settings"
+	. "$etc/settings"
+	echo localhost >"$root/default/common/act_qmaster"
+	# Clients outside the namespace give the real host name; it has to count as "localhost".
+	names=$({ hostname; hostname -s; hostname -f || true; } | sort -u | sed '/^localhost$/d' | xargs)
+	echo "localhost $names" >"$root/default/common/host_aliases"
+	with admin_user none ignore_fqdn true spooling_params "$DIR/state/db" binary_path "$root/bin" \
+		qmaster_spool_dir "$DIR/state/qmaster" <$SHARE/default-bootstrap >"$root/default/common/bootstrap"
+	# min_uid, min_gid: let root submit. accounting_flush_time: make qacct current (else 15 s late).
+	with execd_spool_dir "$DIR/state/execd" mailer /bin/true administrator_mail none min_uid 0 min_gid 0 \
+		load_report_time 00:00:05 loglevel log_info \
+		reporting_params 'accounting=true reporting=false flush_time=00:00:15 accounting_flush_time=00:00:00' \
+		<$SHARE/default-configuration >"$etc/global"
+
+	start_keeper
+	echo "127.0.0.1 localhost $names" >"$etc/hosts"
+	inside sh -ec ". $etc/settings
+		$LIB/spoolinit berkeleydb libspoolb $DIR/state/db init
+		$LIB/spooldefaults configuration $etc/global
+		$LIB/spooldefaults complexes $SHARE/util/resources/centry
+		$LIB/spooldefaults usersets $SHARE/util/resources/usersets
+		$LIB/spooldefaults managers root" >"$DIR/log/setup.log" 2>&1
+	ln -s ../state/qmaster/messages "$DIR/log/qmaster.messages"
+	ln -s ../state/execd/localhost/messages "$DIR/log/execd.messages"
+	controller_start
+
+	{
+		qconf -as localhost
+		qconf -ssconf | with schedule_interval 0:0:2 flush_submit_sec 1 flush_finish_sec 1 \
+			max_reservation 32 default_duration 1:0:0 job_load_adjustments NONE schedd_job_info true >"$etc/scheduler"
+		qconf -Msconf "$etc/scheduler"
+		printf '%s\n' 'pe_name smp' "slots $slots" 'user_lists NONE' 'xuser_lists NONE' 'start_proc_args NONE' \
+			'stop_proc_args NONE' 'allocation_rule $pe_slots' 'control_slaves FALSE' 'job_is_first_task TRUE' \
+			'urgency_slots min' 'accounting_summary FALSE' 'qsort_args NONE' >"$etc/smp"
+		qconf -Ap "$etc/smp"
+		qconf -sq | with qname all.q hostlist localhost slots "$slots" pe_list smp load_thresholds NONE \
+			shell /bin/sh shell_start_mode unix_behavior notify 00:00:05 >"$etc/all.q"
+		qconf -Aq "$etc/all.q"
+	} >>"$DIR/log/setup.log" 2>&1
+	daemon execd
+	wait_for 60 "the queue" queue_ready
+
+	job=$(qsub -terse -N selftest -wd "$DIR/log" -o selftest.out -j y -b y echo ran)
+	wait_for 60 "the test job" qacct -j "$job"
+	grep -qx ran "$DIR/log/selftest.out"
+	cp "$etc/settings" "$DIR/env"
+}
+
+main "$@"
