@@ -102,4 +102,6 @@ type Options struct {
 	Args []string
 	// ParallelEnv is Grid Engine's environment for several cores on one host. Empty means find one.
 	ParallelEnv string
+	// Env is the environment in which the batch system's commands and settings are found. Nil means this process's.
+	Env []string
 }
