@@ -1,0 +1,142 @@
+package job
+
+import (
+	"cmp"
+	"slices"
+)
+
+// Option is one thing that a user can set, by a flag, a #SOUK line or a #SBATCH line.
+type Option struct {
+	Name, Short string
+	// Alias is sbatch's name for the option, where that differs. A Setting may use either.
+	Alias string
+	// Arg is the placeholder for the value, and empty for a switch.
+	Arg  string
+	Help string
+	// Repeat is set if every use counts. Otherwise the last one wins.
+	Repeat bool
+
+	in dialect
+	// optional lets a switch on a #SBATCH line take a value joined to it.
+	optional bool
+	// passed marks an option that may stand in Batch.Sbatch.
+	passed bool
+	set    setter
+}
+
+// setter records one use of an option. Its caller adds the place to any error.
+type setter func(r *request, u use) error
+
+// dialect is the set of places where an option may be written.
+type dialect uint8
+
+const (
+	// inSouk is flags and #SOUK lines.
+	inSouk dialect = 1 << iota
+	// inSbatch is #SBATCH lines, where the name may be cut short.
+	inSbatch
+	// inSomeSbatch is #SBATCH lines too, for an option that only some versions or sites have. It must be written in
+	// full, so that it makes no abbreviation ambiguous that works elsewhere.
+	inSomeSbatch
+
+	inBoth = inSouk | inSbatch
+)
+
+// The placeholders of options that cannot do without a value.
+const (
+	argCount = "N"
+	argSize  = "SIZE"
+	argTime  = "TIME"
+)
+
+var flags = []Option{
+	{Name: "name", Short: "J", Alias: "job-name", Arg: "NAME", in: inBoth, set: setName,
+		Help: "the job's name (default: that of the command or script)"},
+	{Name: "cpus", Short: "c", Alias: "cpus-per-task", Arg: argCount, in: inBoth,
+		set:  count(func(s *shape) *int { return &s.cpusPerTask }),
+		Help: "cores for each process (default 1)"},
+	{Name: "ntasks", Short: "n", Arg: argCount, in: inBoth, set: count(func(s *shape) *int { return &s.ntasks }),
+		Help: "processes in each task, for srun or MPI"},
+	{Name: "nodes", Short: "N", Arg: argCount, in: inBoth, set: setNodes,
+		Help: "machines for each task"},
+	{Name: "gpus", Short: "G", Arg: "[TYPE:]N", in: inBoth, set: setGPUs,
+		Help: "GPUs for each task"},
+	{Name: "mem", Arg: argSize, in: inBoth, set: setMemory,
+		Help: "memory on each machine of a task, as in 500M or 4G; 0 takes the whole machine"},
+	{Name: "mem-per-cpu", Arg: argSize, in: inBoth, set: setMemory,
+		Help: "memory for each core"},
+	{Name: "time", Short: "t", Arg: argTime, in: inBoth, set: setTime,
+		Help: "limit for each task, as in 1h30m, 2d or 1-12:00:00; a bare number is minutes"},
+
+	{Name: "partition", Short: "p", Arg: "[SITE=]NAME", Repeat: true, in: inBoth,
+		set:  bySite(func(b *Batch) *BySite { return &b.Partition }),
+		Help: "the batch system's partition or queue"},
+	{Name: "account", Short: "A", Arg: "[SITE=]NAME", Repeat: true, in: inBoth,
+		set:  bySite(func(b *Batch) *BySite { return &b.Account }),
+		Help: "the batch system's account or project"},
+	{Name: "qos", Short: "q", Arg: "[SITE=]NAME", Repeat: true, in: inBoth,
+		set:  bySite(func(b *Batch) *BySite { return &b.QOS }),
+		Help: "the batch system's quality of service"},
+	{Name: "constraint", Short: "C", Arg: "[SITE=]FEATURES", Repeat: true, in: inBoth,
+		set:  bySite(func(b *Batch) *BySite { return &b.Constraint }),
+		Help: "features that the machines must have"},
+	{Name: "licenses", Short: "L", Arg: "NAME[:N],...", in: inBoth, passed: true, set: demand,
+		Help: "licences for each task; only Slurm sites can give them"},
+	{Name: "own-allocation", in: inSouk, set: toggle(func(s *Step) *bool { return &s.Batch.Own }),
+		Help: "give each task a batch job of its own"},
+	{Name: "exclusive", in: inBoth, optional: true, passed: true, set: setExclusive,
+		Help: "share no machine with other jobs"},
+	{Name: "container", Arg: "IMAGE", in: inSouk, set: setContainer,
+		Help: "run in this Apptainer image"},
+
+	{Name: "array", Short: "a", Arg: "INDEXES", in: inBoth, set: setArray,
+		Help: "one task for each index, in SOUK_TASK, as in 0-99, 1,5,9 or 0-99:2; %10 runs ten at a time"},
+	{Name: "each-line", Arg: "FILE", in: inSouk, set: func(r *request, u use) error { r.eachLine = u; return nil },
+		Help: "one task for each line of FILE, in SOUK_LINE; - is standard input"},
+
+	{Name: "send", Arg: "PATH", Repeat: true, in: inSouk, set: addSend,
+		Help: "a file or folder that every task finds in its own folder"},
+	{Name: "fetch", Arg: "GLOB", Repeat: true, in: inSouk, set: addFetch,
+		Help: "bring back only the files that match (default: all that a task makes)"},
+	{Name: "into", Arg: "DIR", in: inSouk, set: setInto,
+		Help: "where files come back to (default: souk-JOB)"},
+	{Name: "output", Short: "o", Arg: "PATTERN", in: inBoth, set: stream(func(s *Step) *string { return &s.Stdout }),
+		Help: "write output to this file; %j, %A, %a and %x are as in sbatch"},
+	{Name: "error", Short: "e", Arg: "PATTERN", in: inBoth, set: stream(func(s *Step) *string { return &s.Stderr }),
+		Help: "write standard error to this file"},
+	{Name: "chdir", Short: "D", Arg: "DIR", in: inBoth, set: setChdir,
+		Help: "run in a folder that the site already has; no files travel"},
+	{Name: "env", Arg: "KEY[=VALUE]", Repeat: true, in: inSouk, set: addEnv,
+		Help: "set a variable, or pass on your own; no others travel"},
+
+	{Name: "sites", Short: "M", Alias: "clusters", Arg: "SITE,...", in: inBoth, set: setSites,
+		Help: "run only at these sites"},
+	{Name: "plan", Arg: "PLAN", in: inSouk, set: setPlan,
+		Help: "fastest, cheapest or balanced (default balanced)"},
+	{Name: "estimate", Arg: "[SITE=]TIME,...", in: inSouk, set: setEstimate,
+		Help: "how long one task takes, as in 70s or a=70s,b=2m"},
+	{Name: "dependency", Short: "d", Arg: "WHEN:JOB", in: inBoth, set: setDependency,
+		Help: "wait for other jobs: afterok:JOB, afternotok:JOB, afterany:JOB, after:JOB or singleton"},
+	{Name: "retries", Arg: argCount, in: inSouk, set: setRetries,
+		Help: "run a failed task again, up to N times"},
+	{Name: "no-requeue", in: inBoth, set: toggle(func(s *Step) *bool { return &s.NoRequeue }),
+		Help: "never run again, unasked, a task that may have started"},
+}
+
+// table is every option of every dialect.
+var table = slices.Concat(flags, sbatchOnly())
+
+// Options returns the job flags, in the order in which to show them.
+func Options() []Option { return slices.Clone(flags) }
+
+func (o *Option) sbatchName() string { return cmp.Or(o.Alias, o.Name) }
+
+// find returns the first option of a dialect that matches, or nil.
+func find(in dialect, match func(*Option) bool) *Option {
+	for i := range table {
+		if o := &table[i]; o.in&in != 0 && match(o) {
+			return o
+		}
+	}
+	return nil
+}
