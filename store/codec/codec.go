@@ -9,6 +9,7 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
+	"reflect"
 	"sync"
 
 	"github.com/vmihailenco/msgpack/v5"
@@ -34,7 +35,7 @@ func Encode[T any](v T) ([]byte, error) {
 	enc.SetSortMapKeys(true)
 	err := enc.Encode(v)
 	if err == nil {
-		err = scan(buf.Bytes())
+		err = scan(buf.Bytes(), entryLimit(reflect.TypeFor[T]()))
 	}
 	if err != nil {
 		return nil, fmt.Errorf("cannot encode %T: %w", v, err)
@@ -45,7 +46,7 @@ func Encode[T any](v T) ([]byte, error) {
 // Decode fills into from data, which may come from anyone. Unknown fields are ignored, and fields that data lacks are
 // left as they are. The result shares no memory with data. After an error into may be partly filled.
 func Decode[T any](data []byte, into *T) (err error) {
-	if err := scan(data); err != nil {
+	if err := scan(data, entryLimit(reflect.TypeFor[T]())); err != nil {
 		return fmt.Errorf("%w: %w", ErrMalformed, err)
 	}
 	defer func() {

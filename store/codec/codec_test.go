@@ -101,14 +101,21 @@ func TestRefusals(t *testing.T) {
 		"trailing bytes":     []byte("\x80\x80"),
 		"extension":          []byte("\x81\xa1x\xd6\x01\x00\x00\x00\x00"),
 		"wrong type":         []byte("\x81\xa1n\xa1x"),
-		"many nils":          unknownList(maxBlanks+1, "\xc0"),
-		"many empty maps":    unknownList(maxBlanks+1, "\x80"),
-		"many entries":       unknownList(maxElements+1, "\x01"),
+		"many entries":       unknownList(mostEntries+1, "\x01"),
 		"long":               unknownList(MaxSize/32, "\xbf"+string(make([]byte, 31))),
 	} {
 		if err := Decode(data, new(record)); !errors.Is(err, ErrMalformed) {
 			t.Errorf("%s: %v", name, err)
 		}
+	}
+}
+
+func TestLargeEntriesAreFewer(t *testing.T) {
+	var wide struct {
+		List []struct{ Fields [100]string } `msgpack:"x"`
+	}
+	if err := Decode(unknownList(leastEntries+1, "\xc0"), &wide); !errors.Is(err, ErrMalformed) || wide.List != nil {
+		t.Fatal(len(wide.List), err)
 	}
 }
 

@@ -8,13 +8,7 @@ import (
 )
 
 const (
-	maxDepth = 32
-	// maxElements caps the entries of all arrays together. One byte of input can stand for a whole struct, so this
-	// count times the size of the largest struct bounds what a message can allocate.
-	maxElements = 1 << 20
-	// maxBlanks caps the entries of arrays that are nil or an empty map or array: the cheapest way to claim a struct.
-	maxBlanks = 1 << 16
-
+	maxDepth      = 32
 	timestampType = 0xff
 )
 
@@ -22,19 +16,30 @@ var errShort = errors.New("it ends in the middle of a value")
 
 // A level is an array or map that the scan is inside.
 type level struct {
-	left  uint64 // values still to come
-	array bool
+	left    uint64 // values still to come
+	entries uint64 // what the library may allocate room for
 }
 
-// scan checks that data is exactly one value within the limits.
-func scan(data []byte) error {
+func array(n uint64) level { return level{left: n, entries: n} }
+
+// mapping takes a small map for a struct, whose fields need no room of their own.
+func mapping(n uint64) level {
+	const maxFields = 64
+	if n <= maxFields {
+		return level{left: 2 * n}
+	}
+	return level{left: 2 * n, entries: n}
+}
+
+// scan checks that data is exactly one value within the limits, whose lists and large maps have maxEntries at most.
+func scan(data []byte, maxEntries uint64) error {
 	if len(data) > MaxSize {
 		return fmt.Errorf("%d bytes is over the limit of %d", len(data), MaxSize)
 	}
 	var (
-		stack            [maxDepth + 1]level
-		depth            int
-		elements, blanks uint64
+		stack   [maxDepth + 1]level
+		depth   int
+		entries uint64
 	)
 	stack[0].left = 1
 	for depth >= 0 {
@@ -51,19 +56,12 @@ func scan(data []byte) error {
 		if size+inner.left > uint64(len(data)) {
 			return errShort
 		}
-		if top.array && inner.left == 0 && (data[0] == msgpcode.Nil || inner.array || isMap(data[0])) {
-			if blanks++; blanks > maxBlanks {
-				return fmt.Errorf("its lists hold more than %d empty entries", maxBlanks)
-			}
-		}
 		data = data[size:]
 		if inner.left == 0 {
 			continue
 		}
-		if inner.array {
-			if elements += inner.left; elements > maxElements {
-				return fmt.Errorf("its lists hold more than %d entries", maxElements)
-			}
+		if entries += inner.entries; entries > maxEntries {
+			return fmt.Errorf("its lists hold more than %d entries", maxEntries)
 		}
 		if depth++; depth > maxDepth {
 			return fmt.Errorf("it is nested more than %d deep", maxDepth)
@@ -75,8 +73,6 @@ func scan(data []byte) error {
 	}
 	return nil
 }
-
-func isMap(c byte) bool { return msgpcode.IsFixedMap(c) || c == msgpcode.Map16 || c == msgpcode.Map32 }
 
 // measure returns how many bytes the value that starts data claims for itself, and the values nested in it.
 func measure(data []byte) (size uint64, inner level, err error) {
@@ -90,9 +86,9 @@ func measure(data []byte) (size uint64, inner level, err error) {
 	case msgpcode.IsFixedString(c):
 		return 1 + uint64(c&msgpcode.FixedStrMask), inner, nil
 	case msgpcode.IsFixedMap(c):
-		return 1, level{left: 2 * uint64(c&msgpcode.FixedMapMask)}, nil
+		return 1, mapping(uint64(c & msgpcode.FixedMapMask)), nil
 	case msgpcode.IsFixedArray(c):
-		return 1, level{left: uint64(c & msgpcode.FixedArrayMask), array: true}, nil
+		return 1, array(uint64(c & msgpcode.FixedArrayMask)), nil
 	}
 	switch c {
 	case msgpcode.Nil, msgpcode.False, msgpcode.True:
@@ -112,13 +108,13 @@ func measure(data []byte) (size uint64, inner level, err error) {
 	case msgpcode.Str32, msgpcode.Bin32:
 		size = 5 + length(data, 4)
 	case msgpcode.Array16:
-		size, inner = 3, level{left: length(data, 2), array: true}
+		size, inner = 3, array(length(data, 2))
 	case msgpcode.Array32:
-		size, inner = 5, level{left: length(data, 4), array: true}
+		size, inner = 5, array(length(data, 4))
 	case msgpcode.Map16:
-		size, inner = 3, level{left: 2 * length(data, 2)}
+		size, inner = 3, mapping(length(data, 2))
 	case msgpcode.Map32:
-		size, inner = 5, level{left: 2 * length(data, 4)}
+		size, inner = 5, mapping(length(data, 4))
 	default:
 		size, err = measureTimestamp(data)
 	}
