@@ -96,6 +96,12 @@ func current(dir string) (h holder, err error) {
 	return h, nil
 }
 
+// Elsewhere reports whether a node on another host holds the home, or did until it died.
+func Elsewhere(dir string) bool {
+	h, err := current(dir)
+	return err == nil && h.elsewhere()
+}
+
 // A pulse follows a time that someone else keeps changing.
 type pulse struct{ last, seen time.Time }
 

@@ -196,6 +196,9 @@ func TestAnotherHost(t *testing.T) {
 	t.Parallel()
 	dir := t.TempDir()
 	far, lines := startFarNode(t, dir)
+	if !Elsewhere(dir) {
+		t.Error("the node seems to be here")
+	}
 	_, err := Claim(dir, false)
 	wantError(t, err, "login2", "--takeover")
 	_, err = Claim(dir, true)
