@@ -1,0 +1,177 @@
+// Package client is the Go client of a Souk node.
+//
+// A Client has one method for each endpoint of package api. It also does the file work that a node never does with its
+// own rights, so the life of a job is:
+//
+//	c := client.New(dir)
+//	draft, err := job.Read(source)              // flags and directives
+//	spec, err := c.Upload(ctx, draft, workDir)  // the user's files go to the node
+//	sent, err := c.Submit(ctx, spec)
+//	status, err := c.Status(ctx, sent.Job, time.Minute)
+//	err = c.Tail(sent.Job, sink, client.Stdout).All(ctx)
+//	fetched, err := c.Fetch(ctx, sent.Job, "")  // the job's files come back
+//
+// A failure that the node reports is an *api.Error. Away tells the failures that a restart of the node causes.
+package client
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"net/url"
+
+	"github.com/souk/souk/node/api"
+	"github.com/souk/souk/node/home"
+)
+
+// ErrBroken means that the node did not finish its answer. It may or may not have done what was asked.
+var ErrBroken = errors.New("the connection to the node broke")
+
+// Away reports whether err says that the node is stopped or stopping, so that the same call may work later.
+func Away(err error) bool {
+	return errors.Is(err, home.ErrNotRunning) || errors.Is(err, ErrBroken) || hasStatus(err, http.StatusServiceUnavailable)
+}
+
+func hasStatus(err error, status int) bool {
+	refusal, ok := errors.AsType[*api.Error](err)
+	return ok && refusal.Status == status
+}
+
+// Client speaks to one node. It connects when first used, keeps the connection, and is safe for concurrent use.
+type Client struct {
+	transport *http.Transport
+}
+
+// New returns a client of the node whose home is the folder dir.
+func New(dir string) *Client {
+	return &Client{&http.Transport{
+		DisableCompression: true,
+		ReadBufferSize:     64 << 10,
+		DialContext: func(ctx context.Context, _, _ string) (net.Conn, error) {
+			conn, err := home.Dial(ctx, dir)
+			if err != nil {
+				return nil, dialError{err}
+			}
+			return conn, nil
+		},
+	}}
+}
+
+// dialError marks a failure that came before anything was sent.
+type dialError struct{ error }
+
+// Close drops the connections that the client keeps.
+func (c *Client) Close() { c.transport.CloseIdleConnections() }
+
+// request is one call. Its path follows /v1/ and is escaped already.
+type request struct {
+	method, path string
+	query        url.Values
+	body         io.Reader
+	// size is the length of a body that is not a bytes.Reader.
+	size int64
+}
+
+// open makes a call and returns the body of a successful answer.
+func (c *Client) open(ctx context.Context, r request) (io.ReadCloser, error) {
+	req, err := http.NewRequestWithContext(ctx, r.method, "http://souk/v1/"+r.path, r.body)
+	if err != nil {
+		return nil, err
+	}
+	req.URL.RawQuery = r.query.Encode()
+	if r.size > 0 {
+		req.ContentLength = r.size
+	}
+	resp, err := c.transport.RoundTrip(req)
+	if dial, ok := errors.AsType[dialError](err); ok {
+		return nil, dial.error
+	} else if err != nil {
+		return nil, broken(ctx, err)
+	}
+	if resp.StatusCode < http.StatusMultipleChoices {
+		return answer{ctx, resp.Body}, nil
+	}
+	defer resp.Body.Close()
+	refusal := &api.Error{Status: resp.StatusCode}
+	text, err := io.ReadAll(io.LimitReader(resp.Body, 1<<20))
+	if err != nil || json.Unmarshal(text, refusal) != nil || refusal.Message == "" {
+		refusal.Message = fmt.Sprintf("the node answered %s to %s %s; if it runs another version of souk, restart it",
+			resp.Status, r.method, req.URL.Path)
+	}
+	return nil, refusal
+}
+
+func broken(ctx context.Context, err error) error {
+	if ctx.Err() != nil {
+		return ctx.Err()
+	}
+	return fmt.Errorf("%w: %w", ErrBroken, err)
+}
+
+// answer is a body whose failures can be told from those of whatever it is copied to.
+type answer struct {
+	ctx context.Context
+	io.ReadCloser
+}
+
+func (a answer) Read(p []byte) (int, error) {
+	n, err := a.ReadCloser.Read(p)
+	if err != nil && err != io.EOF {
+		err = broken(a.ctx, err)
+	}
+	return n, err
+}
+
+// read makes a call and returns the whole answer, which leaves the connection ready for the next call.
+func (c *Client) read(ctx context.Context, r request) ([]byte, error) {
+	body, err := c.open(ctx, r)
+	if err != nil {
+		return nil, err
+	}
+	defer body.Close()
+	return io.ReadAll(body)
+}
+
+// do makes a call whose answer says nothing.
+func (c *Client) do(ctx context.Context, r request) error {
+	_, err := c.read(ctx, r)
+	return err
+}
+
+// ask makes a call whose answer is a T.
+func ask[T any](ctx context.Context, c *Client, r request) (T, error) {
+	var out T
+	text, err := c.read(ctx, r)
+	if err != nil {
+		return out, err
+	}
+	if err := json.Unmarshal(text, &out); err != nil {
+		return out, fmt.Errorf("reading the node's answer to %s /v1/%s: %w", r.method, r.path, err)
+	}
+	return out, nil
+}
+
+func get(path string, query url.Values) request {
+	return request{method: http.MethodGet, path: path, query: query}
+}
+
+// post returns a call that carries in as JSON.
+func post[T any](path string, in T) (request, error) {
+	text, err := json.Marshal(in)
+	return request{method: http.MethodPost, path: path, body: bytes.NewReader(text)}, err
+}
+
+// exchange posts in and returns the answer.
+func exchange[Out, In any](ctx context.Context, c *Client, path string, in In) (Out, error) {
+	r, err := post(path, in)
+	if err != nil {
+		var none Out
+		return none, err
+	}
+	return ask[Out](ctx, c, r)
+}
