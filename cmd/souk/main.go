@@ -68,11 +68,31 @@ func (c *cli) root() *cobra.Command {
 	root.PersistentFlags().StringVar(&c.home, "home", "", "the node's folder, `DIR` (default $SOUK_HOME, or souk under $XDG_STATE_HOME)")
 	root.PersistentFlags().BoolVar(&c.json, "json", false, "print JSON")
 
+	group(root, "Running jobs:",
+		c.run(),
+		c.submit(),
+		c.bids(),
+		c.plans(),
+		c.spec(),
+	)
+	group(root, "Following jobs (a JOB is an id such as lyon-42, or last; lyon-42.7 is one task):",
+		c.jobs(),
+		c.status(),
+		c.wait(),
+		c.logs(),
+		c.get(),
+		c.explain(),
+		c.cancel(),
+		c.retry(),
+		c.rm(),
+	)
 	group(root, "Sites:",
+		c.demo(),
 		c.invite(),
 		c.revoke(),
 		c.peers(),
 	)
+	root.AddCommand(c.version())
 	return root
 }
 
@@ -124,10 +144,11 @@ func usagef(format string, args ...any) error { return usageError{fmt.Errorf(for
 func exitCode(err error) int {
 	refusal, refused := errors.AsType[*api.Error](err)
 	_, misused := errors.AsType[usageError](err)
+	_, badInput := errors.AsType[*client.InputError](err)
 	switch {
 	case refused && refusal.NoCommand:
 		return 127
-	case misused, refused && (refusal.Status == http.StatusBadRequest || refusal.Status == http.StatusNotFound):
+	case misused, badInput, refused && (refusal.Status == http.StatusBadRequest || refusal.Status == http.StatusNotFound):
 		return 2
 	}
 	return 1

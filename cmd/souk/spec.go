@@ -1,0 +1,190 @@
+package main
+
+import (
+	"cmp"
+	"fmt"
+	"io"
+	"maps"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/dustin/go-humanize"
+	"github.com/spf13/cobra"
+
+	"github.com/souk/souk/market/job"
+	"github.com/souk/souk/node/client"
+)
+
+func (c *cli) spec() *cobra.Command {
+	return takesJob(&cobra.Command{
+		Use:     "spec",
+		Short:   "Show a job as Souk understands it; needs no node",
+		Example: "  souk spec job.sbatch",
+	}, func(cmd *cobra.Command, draft job.Draft, dir string) error {
+		spec, err := client.Describe(cmd.Context(), draft, dir)
+		if err != nil {
+			return err
+		}
+		view := specView{Spec: spec, Ignored: list(draft.Ignored)}
+		for _, step := range spec.Steps {
+			view.Steps = append(view.Steps, viewStep(spec, step))
+		}
+		return c.show(view, func(w io.Writer) { writeSpec(w, view) })
+	})
+}
+
+// specView is a spec with its sizes spelled out, and without the content of its files.
+type specView struct {
+	job.Spec
+	Steps   []stepView `json:"steps"`
+	Ignored []string   `json:"ignored"`
+}
+
+type stepView struct {
+	job.Step
+	Name  string `json:"name"`
+	Tasks int    `json:"tasks"`
+	// CPUs is the cores of each process, as --cpus gives it. GPUs and MemMB are of the whole task, like Need.
+	CPUs   int         `json:"cpus"`
+	NTasks int         `json:"ntasks"`
+	Nodes  int         `json:"nodes"`
+	GPUs   int         `json:"gpus"`
+	MemMB  int         `json:"mem_mb"`
+	Time   job.Seconds `json:"time_s"`
+}
+
+func viewStep(spec job.Spec, s job.Step) stepView {
+	s.Lines.Data = nil
+	if s.Script != nil {
+		s.Script.Body.Data = nil
+	}
+	for i := range s.Inputs {
+		s.Inputs[i].Content.Data = nil
+	}
+	processes := cmp.Or(s.Batch.NTasks, s.Batch.Nodes, 1)
+	return stepView{
+		Step: s, Name: cmp.Or(s.Name, spec.Name), Tasks: s.Tasks(), CPUs: s.Need.CPUs / processes, NTasks: processes,
+		Nodes: max(s.Batch.Nodes, 1), GPUs: s.Need.GPUs, MemMB: s.Need.MemMB, Time: s.Time,
+	}
+}
+
+func writeSpec(w io.Writer, v specView) {
+	t := newTable(w)
+	t.field("Name", v.Name)
+	for _, step := range v.Steps {
+		writeStep(t, step)
+	}
+	if v.Here {
+		t.field("Sites", "only this one")
+	} else {
+		t.field("Sites", cmp.Or(strings.Join(v.Sites, ", "), "any"))
+	}
+	t.field("Plan", cmp.Or(v.Plan, "balanced"))
+	for i, d := range v.After {
+		label := "After"
+		if i > 0 && d.Any {
+			label = "Or after"
+		}
+		t.field(label, strings.TrimSuffix(string(d.When)+":"+d.Job, ":"))
+	}
+	t.field("Into", v.Into)
+	for _, ignored := range v.Ignored {
+		t.field("No effect", ignored)
+	}
+	t.end()
+}
+
+func writeStep(t *table, s stepView) {
+	if s.Script != nil {
+		t.field("Script", shellWords(append([]string{s.Script.Name}, s.Command...)))
+	} else {
+		t.field("Command", shellWords(s.Command))
+	}
+	t.field("Tasks", taskText(s))
+	t.field("Each needs", needText(s))
+	if s.Time > 0 {
+		t.field("Time limit", job.FormatTime(s.Time.Duration()))
+	} else {
+		t.field("Time limit", "the site's default")
+	}
+	t.field("Estimate", bySite(s.Estimate, roughly))
+	same := func(value string) string { return value }
+	t.field("Partition", bySite(s.Batch.Partition, same))
+	t.field("Account", bySite(s.Batch.Account, same))
+	t.field("QOS", bySite(s.Batch.QOS, same))
+	t.field("Constraint", bySite(s.Batch.Constraint, same))
+	t.field("For Slurm", shellWords(s.Batch.Sbatch))
+	t.field("Container", s.Batch.Container)
+	t.field("Folder", s.Chdir)
+	for _, in := range s.Inputs {
+		t.field("Sends", fmt.Sprintf("%s (%s)", in.Path, humanize.Bytes(uint64(in.Content.Size))))
+	}
+	if s.Chdir == "" {
+		t.field("Fetches", cmp.Or(shellWords(s.Fetch), "every file that a task makes"))
+	}
+	t.field("Output", s.Stdout)
+	t.field("Errors", s.Stderr)
+	t.field("Variables", shellWords(s.Env))
+	if s.Retries > 0 {
+		t.field("Retries", number(s.Retries))
+	}
+	if !s.Repeatable() {
+		t.field("If lost", "not run again unasked")
+	}
+}
+
+func taskText(s stepView) string {
+	text := number(s.Tasks)
+	if len(s.Array) > 0 {
+		text += fmt.Sprintf(", from index %d to %d", s.Array.Index(0), s.Array.Index(s.Tasks-1))
+	}
+	if s.Throttle > 0 {
+		text += ", at most " + number(s.Throttle) + " at once"
+	}
+	return text
+}
+
+func needText(s stepView) string {
+	text := count(s.Need.CPUs, "core")
+	if s.NTasks > 1 {
+		text += " for " + number(s.NTasks) + " processes"
+	}
+	if s.Batch.Nodes > 0 {
+		text += " on " + count(s.Nodes, "machine")
+	}
+	if s.MemMB > 0 {
+		text += ", " + humanize.IBytes(uint64(s.MemMB)<<20)
+	}
+	if s.GPUs > 0 {
+		text += ", " + count(s.GPUs, strings.TrimSpace(s.Batch.GPUType+" GPU"))
+	}
+	if s.Batch.Exclusive {
+		text += ", whole machines"
+	}
+	if s.Batch.Own {
+		text += ", a batch job of its own"
+	}
+	return text
+}
+
+// bySite shows values as their flags take them.
+func bySite[V any](values map[string]V, text func(V) string) string {
+	sites := slices.Sorted(maps.Keys(values))
+	for i, site := range sites {
+		sites[i] = strings.TrimPrefix(site+"="+text(values[site]), "=")
+	}
+	return strings.Join(sites, ", ")
+}
+
+// shellWords shows where each word ends.
+func shellWords(words []string) string {
+	plain := regexp.MustCompile(`^[\pL\pN_./=:,+@%-]+$`)
+	quoted := slices.Clone(words)
+	for i, word := range words {
+		if !plain.MatchString(word) {
+			quoted[i] = "'" + strings.ReplaceAll(word, "'", `'\''`) + "'"
+		}
+	}
+	return strings.Join(quoted, " ")
+}

@@ -1,0 +1,270 @@
+package main
+
+import (
+	"bufio"
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"iter"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/souk/souk/market/job"
+	"github.com/souk/souk/node/api"
+)
+
+func (c *cli) jobs() *cobra.Command {
+	var limit int
+	cmd := &cobra.Command{
+		Use:   "jobs",
+		Short: "List jobs, newest first",
+		Args:  cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			if limit < 1 {
+				return usagef("--limit %d: give 1 or more", limit)
+			}
+			jobs, err := c.client().Jobs(cmd.Context(), limit)
+			if err != nil {
+				return err
+			}
+			if err := c.show(list(jobs), func(w io.Writer) { writeJobs(w, jobs) }); err != nil {
+				return err
+			}
+			if len(jobs) == limit && !cmd.Flags().Changed("limit") {
+				c.remark("these are the newest %s; raise --limit for more", count(limit, "job"))
+			}
+			return nil
+		},
+	}
+	cmd.Flags().IntVar(&limit, "limit", 100, "list at most `N` jobs")
+	return cmd
+}
+
+func writeJobs(w io.Writer, jobs []api.Status) {
+	t := newTable(w, "JOB", "NAME", "STATE", "DONE", "FAILED", "COST", "SUBMITTED", "FILES")
+	for _, s := range jobs {
+		files := ""
+		if s.Unfetched {
+			files = "to fetch"
+		}
+		t.row(s.Job, fmt.Sprintf("%.30s", s.Name), s.State, number(s.Counts.Done)+"/"+number(total(s.Counts)),
+			number(s.Counts.Failed), s.Cost, clock(s.Submitted), files)
+	}
+	t.end()
+}
+
+func (c *cli) status() *cobra.Command {
+	var tasks, word bool
+	cmd := &cobra.Command{
+		Use:   "status [JOB]",
+		Short: "Show a job's progress, or with no job the node",
+		Example: `  souk status last
+  souk status lyon-42 --tasks    every task, with its site and exit code
+  souk status lyon-42 --word     running, success or failed, for a workflow engine`,
+		Args: func(cmd *cobra.Command, args []string) error {
+			switch {
+			case tasks && word:
+				return errors.New("give --tasks or --word, not both")
+			case len(args) == 0 && !tasks && !word:
+				return nil
+			}
+			return oneJob(cmd, args)
+		},
+		RunE: func(cmd *cobra.Command, args []string) error {
+			if len(args) == 0 {
+				return c.showNode(cmd.Context())
+			}
+			id, status, err := c.client().Pin(cmd.Context(), args[0])
+			switch {
+			case err != nil:
+				return err
+			case tasks:
+				return c.showTasks(cmd.Context(), id, status)
+			case word:
+				w := stateWord(status.State)
+				return c.show(map[string]string{"job": id, "word": w}, func(out io.Writer) { fmt.Fprintln(out, w) })
+			}
+			return c.show(status, func(w io.Writer) { writeStatus(w, id, status) })
+		},
+	}
+	cmd.Flags().BoolVar(&tasks, "tasks", false, "list every task too")
+	cmd.Flags().BoolVar(&word, "word", false, "print only running, success or failed")
+	return cmd
+}
+
+func (c *cli) showNode(ctx context.Context) error {
+	node, err := c.client().Node(ctx)
+	if err != nil {
+		return err
+	}
+	return c.show(node, func(w io.Writer) {
+		t := newTable(w)
+		t.field("Site", node.Name)
+		t.field("ID", node.ID)
+		t.field("LRM", node.LRM)
+		t.field("Port", cmp.Or(node.Listen, "none"))
+		t.field("Process", fmt.Sprintf("%d on %s", node.PID, node.Host))
+		t.field("Home", c.home)
+		t.field("Version", node.Version)
+		t.end()
+	})
+}
+
+func stateWord(state api.State) string {
+	switch {
+	case state == api.Done:
+		return "success"
+	case state.Ended():
+		return "failed"
+	}
+	return "running"
+}
+
+func writeStatus(w io.Writer, id string, s api.Status) {
+	t := newTable(w)
+	t.field("Job", id)
+	t.field("Name", s.Name)
+	t.field("State", string(s.State))
+	t.field("Waits", s.Waits)
+	t.field("Tasks", tally(s.Counts))
+	t.field("Done at", shares(s.Sites))
+	t.field("Cost", s.Cost.String()+" credits")
+	t.field("Submitted", clock(s.Submitted))
+	if s.Ended != nil {
+		t.field("Ended", clock(*s.Ended)+", after "+roughly(job.InSeconds(s.Ended.Sub(s.Submitted))))
+	} else if s.ETA != nil {
+		t.field("ETA", roughly(*s.ETA))
+	}
+	if s.ExitCode != nil {
+		t.field("Exit code", strconv.Itoa(*s.ExitCode))
+	}
+	if s.Unfetched {
+		t.field("Files", "not fetched yet; run 'souk get "+id+"'")
+	}
+	t.end()
+}
+
+// showTasks prints a status and then its tasks as they arrive, so that their number does not matter.
+func (c *cli) showTasks(ctx context.Context, id string, status api.Status) error {
+	w := bufio.NewWriterSize(c.stdout, 64<<10)
+	write := writeTasks
+	if c.json {
+		write = writeTasksJSON
+	}
+	err := write(w, id, status, c.client().Tasks(ctx, id, api.TaskQuery{}))
+	return errors.Join(err, w.Flush())
+}
+
+func writeTasks(w io.Writer, id string, status api.Status, tasks iter.Seq2[api.Task, error]) error {
+	writeStatus(w, id, status)
+	fmt.Fprintln(w)
+	t := newTable(w, "TASK", "STATE", "SITE", "ATTEMPT", "EXIT", "STARTED", "TIME", "NOTE")
+	defer t.end()
+	for task, err := range tasks {
+		if err != nil {
+			return err
+		}
+		code, started, took := "-", "-", "-"
+		if task.ExitCode != nil {
+			code = strconv.Itoa(*task.ExitCode)
+		}
+		if task.Started != nil {
+			started = clock(*task.Started)
+			if task.Ended != nil {
+				took = roughly(job.InSeconds(task.Ended.Sub(*task.Started)))
+			} else if task.State == api.Running {
+				took = roughly(job.InSeconds(time.Since(*task.Started)))
+			}
+		}
+		t.row(task.Name, task.State, cmp.Or(task.Site, "-"), task.Attempt, code, started, took, task.Note)
+	}
+	return nil
+}
+
+// writeTasksJSON leaves the document unclosed if the list breaks off, so that nobody takes a part for the whole.
+func writeTasksJSON(w io.Writer, _ string, status api.Status, tasks iter.Seq2[api.Task, error]) error {
+	head, err := json.Marshal(status)
+	if err != nil {
+		return err
+	}
+	fmt.Fprintf(w, `%s,"tasks":[`, head[:len(head)-1])
+	comma := ""
+	for task, err := range tasks {
+		var text []byte
+		if err == nil {
+			text, err = json.Marshal(task)
+		}
+		if err != nil {
+			fmt.Fprintln(w)
+			return err
+		}
+		fmt.Fprintf(w, "%s%s", comma, text)
+		comma = ","
+	}
+	fmt.Fprintln(w, "]}")
+	return nil
+}
+
+func finished(n api.Counts) int { return n.Done + n.Failed + n.Cancelled + n.Skipped + n.Unknown }
+
+func total(n api.Counts) int { return finished(n) + n.Pending + n.Running + n.Suspended }
+
+// tally lists the states that have any task.
+func tally(n api.Counts) string {
+	var parts []string
+	add := func(tasks int, state string) {
+		if tasks > 0 {
+			parts = append(parts, number(tasks)+" "+state)
+		}
+	}
+	add(n.Done, "done")
+	add(n.Failed, "failed")
+	add(n.Unknown, "unknown")
+	add(n.Cancelled, "cancelled")
+	add(n.Skipped, "skipped")
+	add(n.Running, "running")
+	add(n.Suspended, "suspended")
+	add(n.Pending, "pending")
+	return strings.Join(parts, ", ")
+}
+
+func (c *cli) explain() *cobra.Command {
+	return &cobra.Command{
+		Use:     "explain JOB",
+		Short:   "Say why a job waits, and why it is where it is",
+		Example: "  souk explain last",
+		Args:    oneJob,
+		RunE: func(cmd *cobra.Command, args []string) error {
+			e, err := c.client().Explain(cmd.Context(), args[0])
+			if err != nil {
+				return err
+			}
+			e.Sites = list(e.Sites)
+			return c.show(e, func(w io.Writer) { writeExplanation(w, e) })
+		},
+	}
+}
+
+func writeExplanation(w io.Writer, e api.Explanation) {
+	t := newTable(w)
+	t.field("Job", e.Job)
+	t.field("State", string(e.State))
+	t.field("Plan", e.Plan)
+	t.field("Why", e.Summary)
+	t.end()
+	if len(e.Sites) == 0 {
+		return
+	}
+	fmt.Fprintln(w)
+	t = newTable(w, "SITE", "DONE", "RUNNING", "WAITING", "WHY")
+	for _, s := range e.Sites {
+		t.row(s.Site, number(s.Done), number(s.Running), number(s.Waiting), s.Why)
+	}
+	t.end()
+}

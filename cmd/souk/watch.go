@@ -1,0 +1,234 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/signal"
+	"time"
+
+	"github.com/souk/souk/market/job"
+	"github.com/souk/souk/node/api"
+	"github.com/souk/souk/node/client"
+	"github.com/souk/souk/node/home"
+)
+
+const (
+	// tick is how often output and the bar are brought up to date, and slowTick how often the node is asked when there
+	// is neither. The node answers the moment that the job ends, so no tick delays that.
+	tick     = 200 * time.Millisecond
+	slowTick = 2 * time.Second
+	// waitRemarkGap spaces the remarks on why a job waits, whose wording may change with every forecast.
+	waitRemarkGap = 30 * time.Second
+	// maxNamed bounds the failed tasks that are named one by one.
+	maxNamed = 10
+	// interrupted is what a shell gives for Ctrl-C.
+	interrupted exit = 130
+)
+
+// watcher follows jobs for run, wait and logs -f, through any restarts of the node.
+type watcher struct {
+	*screen
+	node *client.Client
+	// waits is the last reason remarked on, and waitsAt when.
+	waits   string
+	waitsAt time.Time
+}
+
+// watching runs follow until it returns or the user presses Ctrl-C, which leaves the jobs alone and ends with the
+// remark that detached gives.
+func (c *cli) watching(ctx context.Context, detached func() string, follow func(context.Context, *watcher) error) error {
+	ctx, stop := signal.NotifyContext(ctx, os.Interrupt)
+	defer stop()
+	// A second Ctrl-C must work even if a blocked write keeps the first from being noticed.
+	context.AfterFunc(ctx, stop)
+
+	w := &watcher{screen: c.screen(), node: c.client()}
+	err := follow(ctx, w)
+	if errors.Is(err, context.Canceled) {
+		w.remark("%s", detached())
+		err = interrupted
+	}
+	if endErr := w.end(); endErr != nil {
+		return endErr
+	}
+	return err
+}
+
+// patiently repeats call for as long as the node is away.
+func (w *watcher) patiently(ctx context.Context, call func() error) error {
+	err := call()
+	if !client.Away(err) {
+		return err
+	}
+	w.remark("the node has stopped; running tasks go on, and this command goes on after 'souk up'")
+	for pause := tick / 4; client.Away(err); pause = min(2*pause, time.Second) {
+		select {
+		case <-ctx.Done():
+			return ctx.Err()
+		case <-time.After(pause):
+		}
+		err = call()
+	}
+	if ctx.Err() == nil {
+		w.remark("the node is back")
+	}
+	return err
+}
+
+// pin looks a job up for the first time. A node that is not running then is a mistake, not a restart to wait for.
+func (w *watcher) pin(ctx context.Context, id string) (pinned string, err error) {
+	lookUp := func() (err error) {
+		pinned, _, err = w.node.Pin(ctx, id)
+		return err
+	}
+	if err = lookUp(); client.Away(err) && !errors.Is(err, home.ErrNotRunning) {
+		err = w.patiently(ctx, lookUp)
+	}
+	return pinned, err
+}
+
+// follow returns when the job has ended and tail, if there is one, has given all its output.
+func (w *watcher) follow(ctx context.Context, id string, tail *client.Tail) (api.Status, error) {
+	wait := tick
+	if tail == nil && w.width == nil {
+		wait = slowTick
+	}
+	var status api.Status
+	var revisionRead uint64
+	step := func() (err error) {
+		status, err = w.node.Status(ctx, id, wait)
+		switch {
+		case err != nil || tail == nil:
+			return err
+		case status.State.Ended():
+			return tail.All(ctx)
+		case status.Counts.Running > 0 || status.Revision != revisionRead:
+			if err := tail.Advance(ctx); err != nil {
+				return err
+			}
+			revisionRead = status.Revision
+		}
+		return nil
+	}
+	for {
+		if err := w.patiently(ctx, step); err != nil || status.State.Ended() {
+			return status, err
+		}
+		w.remarkWait(id, status.Waits)
+		if err := w.progress(status); err != nil {
+			return status, err
+		}
+	}
+}
+
+// first returns the first of the jobs that is seen to have ended.
+func (w *watcher) first(ctx context.Context, ids []string) (string, error) {
+	for i := 0; ; i = (i + 1) % len(ids) {
+		var status api.Status
+		var wait time.Duration
+		if i == len(ids)-1 {
+			wait = tick
+		}
+		err := w.patiently(ctx, func() (err error) {
+			status, err = w.node.Status(ctx, ids[i], wait)
+			return err
+		})
+		if err != nil || status.State.Ended() {
+			return ids[i], err
+		}
+	}
+}
+
+func (w *watcher) remarkWait(id, why string) {
+	if why != "" && why != w.waits && time.Since(w.waitsAt) >= waitRemarkGap {
+		w.waits, w.waitsAt = why, time.Now()
+		w.remark("%s waits: %s", id, clean(why))
+	}
+}
+
+// conclude says how a job ended.
+func (w *watcher) conclude(ctx context.Context, id string, status api.Status) error {
+	err := w.nameFailures(ctx, id, status)
+	w.remark("%s", outcome(id, status))
+	return err
+}
+
+// nameFailures says which tasks of an ended job went wrong, and why.
+func (w *watcher) nameFailures(ctx context.Context, id string, status api.Status) error {
+	failures := status.Counts.Failed + status.Counts.Unknown
+	if failures == 0 {
+		return nil
+	}
+	named, from := 0, 0
+	err := w.patiently(ctx, func() error {
+		for task, err := range w.node.Tasks(ctx, id, api.TaskQuery{From: from, Eventful: true}) {
+			if err != nil {
+				return err
+			}
+			from = task.Number + 1
+			if task.State == api.Failed || task.State == api.Unknown {
+				w.remark("%s", clean(failure(task)))
+				if named++; named == min(failures, maxNamed) {
+					break
+				}
+			}
+		}
+		return nil
+	})
+	if err == nil && failures > named {
+		w.remark("and %s more; see 'souk status %s --tasks'", number(failures-named), id)
+	}
+	return err
+}
+
+func failure(task api.Task) string {
+	text := task.Name + " failed"
+	if task.State == api.Unknown {
+		text = task.Name + " may have run, but gave no result"
+	}
+	if task.Site != "" {
+		text += " at " + task.Site
+	}
+	if task.ExitCode != nil {
+		text += fmt.Sprintf(" with exit code %d", *task.ExitCode)
+	}
+	if task.Note != "" {
+		text += ": " + task.Note
+	}
+	return text
+}
+
+// outcome is one line on how a job ended.
+func outcome(id string, status api.Status) string {
+	text := fmt.Sprintf("%s %s", id, status.State)
+	if status.Ended != nil {
+		text += " after " + roughly(job.InSeconds(status.Ended.Sub(status.Submitted)))
+	}
+	text += ": " + tally(status.Counts)
+	if len(status.Sites) > 0 {
+		text += " (" + shares(status.Sites) + ")"
+	}
+	if status.Cost > 0 {
+		text += fmt.Sprintf(", for %s credits", status.Cost)
+	}
+	if status.Waits != "" {
+		text += "; " + status.Waits
+	}
+	return clean(text)
+}
+
+// jobExit is the error that ends run and wait with the highest code of some ended jobs.
+func jobExit(statuses ...api.Status) error {
+	code := 0
+	for _, status := range statuses {
+		if status.ExitCode != nil {
+			code = max(code, *status.ExitCode)
+		}
+		if status.State != api.Done {
+			code = max(code, 1)
+		}
+	}
+	return exit(min(code, 255))
+}
