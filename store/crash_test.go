@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
+	"slices"
 	"strconv"
 	"strings"
 	"testing"
@@ -16,7 +17,7 @@ const childDir = "SOUK_TEST_STORE"
 
 // asChild returns a command that runs the calling test again, after the words of wrapper, with childDir set.
 func asChild(t *testing.T, dir string, wrapper ...string) *exec.Cmd {
-	args := append(wrapper, os.Args[0], "-test.run=^"+t.Name()+"$")
+	args := slices.Concat(wrapper, []string{os.Args[0], "-test.run=^" + t.Name() + "$"})
 	cmd := exec.Command(args[0], args[1:]...)
 	cmd.Env = append(os.Environ(), childDir+"="+dir)
 	return cmd

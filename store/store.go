@@ -119,12 +119,15 @@ func lock(dir string) (*os.File, error) {
 	if err != nil {
 		return nil, err
 	}
-	// Any other error means that the file system has no locks.
-	if err := syscall.Flock(int(f.Fd()), syscall.LOCK_EX|syscall.LOCK_NB); errors.Is(err, syscall.EWOULDBLOCK) {
-		_ = f.Close()
-		return nil, errors.New("another process has it open: stop that one first")
+	// A process that has just been killed takes a moment to let go. Any other error means that there are no locks here.
+	for range 100 {
+		if err := syscall.Flock(int(f.Fd()), syscall.LOCK_EX|syscall.LOCK_NB); !errors.Is(err, syscall.EWOULDBLOCK) {
+			return f, nil
+		}
+		time.Sleep(10 * time.Millisecond)
 	}
-	return f, nil
+	_ = f.Close()
+	return nil, errors.New("another process has it open: stop that one first")
 }
 
 // identify checks the format and reads the epoch, after writing both if the store is new.
@@ -208,15 +211,15 @@ func (s *Store) Close() error {
 	close(s.closing)
 	s.mu.Unlock()
 	s.users.Wait()
-	defer s.lock.Close()
 	if s.db == nil {
+		_ = s.lock.Close()
 		return nil
 	}
 	// Closing writes a table. Without room for it, leave the store as a crash would: every commit is in the log.
 	if err := s.disk.require(roomToTidy); errors.Is(err, ErrFull) {
 		return err
 	}
-	return s.db.Close()
+	return errors.Join(s.db.Close(), s.lock.Close())
 }
 
 // badgerLog passes on Badger's complaints and drops its chatter.

@@ -111,7 +111,7 @@ func wantState(t *rapid.T, v *View, model map[string]string, prefix, from string
 		return true
 	}
 	check(errors.Join(v.Scan(prefix, from, collect), v.ScanBack(prefix, collect)))
-	if want := append(forth, back...); !slices.Equal(got, want) {
+	if want := slices.Concat(forth, back); !slices.Equal(got, want) {
 		t.Fatalf("got %q, want %q", got, want)
 	}
 	want, has := model[from]
@@ -163,7 +163,8 @@ func TestReadersNeverSeeHalfABatch(t *testing.T) {
 			check(s.Commit(generation(n + 1)))
 		}
 	}()
-	for wholeGeneration(t, s) < 8 {
+	for seen := 0; seen < 8; {
+		seen = wholeGeneration(t, s)
 	}
 	<-done
 }
@@ -181,6 +182,17 @@ func TestLargestValue(t *testing.T) {
 	if err := s.Commit(b); err == nil || wholeGeneration(t, s) != 1 {
 		t.Fatal(err)
 	}
+}
+
+func TestDeletePrefixLargerThanATransaction(t *testing.T) {
+	s := open(t, t.TempDir())
+	var fill, empty Batch
+	for i := range 30_000 {
+		fill.Put(fmt.Sprint("g/", i), nil)
+	}
+	empty.DeletePrefix("g/")
+	check(errors.Join(s.Commit(&fill), s.Commit(&empty)))
+	wholeGeneration(t, s)
 }
 
 func BenchmarkCommit(b *testing.B) {
