@@ -1,0 +1,175 @@
+// Package buyer is the machine that holds jobs: it asks for bids, awards contracts, accepts results and moves tasks.
+//
+// A task is in exactly one place: pending here, open in one contract, or ended. It leaves a contract only when the
+// seller says what became of it, or the seller has left the grid, so silence never makes a task run twice. Every move
+// is the same move: recall unstarted tasks, and place what comes back like any other pending task.
+//
+// Only jobs that have not ended are in memory. Methods that may need another take the stored records.
+package buyer
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/souk/souk/negotiation"
+)
+
+// The buyer's records. Those of a job end in its number.
+const (
+	jobsKey      = "buyer/job/"
+	specsKey     = "buyer/spec/"
+	liveKey      = "buyer/live/"
+	tasksKey     = "buyer/task/"
+	filesKey     = "buyer/file/"
+	contractsKey = "buyer/contract/"
+	awardedKey   = "buyer/awarded/"
+	countKey     = "buyer/jobs"
+)
+
+func key(prefix string, job uint64) string { return fmt.Sprintf("%s%012d", prefix, job) }
+
+// Buyer is one site's buying side.
+type Buyer struct {
+	*negotiation.Context
+	// submitted counts the jobs so far, and awarded the contracts with each seller, by record key.
+	submitted uint64
+	awarded   map[string]int
+
+	jobs map[uint64]*Job
+	// gated is the jobs that wait for others, oldest first.
+	gated     []*Job
+	contracts map[string]*contract
+
+	rounds    map[int64]*round
+	lastRound int64
+	// lag is how long each site last took to bid. It is negative for one that did not answer.
+	lag map[string]time.Duration
+
+	// due is the jobs that want a round of bids, and urgent those among them with tasks to place.
+	due, urgent   negotiation.Dirty[*Job]
+	changed       negotiation.Dirty[*Job]
+	amended, news negotiation.Dirty[*contract]
+}
+
+// Open returns the buyer as its records left it, and repeats its orders.
+func Open(ctx *negotiation.Context, records negotiation.Reader) (*Buyer, error) {
+	b := &Buyer{
+		Context: ctx, awarded: map[string]int{}, jobs: map[uint64]*Job{}, contracts: map[string]*contract{},
+		rounds: map[int64]*round{}, lag: map[string]time.Duration{},
+	}
+	if _, err := negotiation.Get(records, countKey, &b.submitted); err != nil {
+		return nil, err
+	}
+	if err := negotiation.Each(records, awardedKey, func(key string, n *int) error {
+		b.awarded[key] = *n
+		return nil
+	}); err != nil {
+		return nil, err
+	}
+	if err := negotiation.Each(records, liveKey, func(_ string, number *uint64) error {
+		j, err := b.load(records, *number)
+		if err == nil {
+			b.adopt(j)
+		}
+		return err
+	}); err != nil {
+		return nil, err
+	}
+	return b, negotiation.Each(records, contractsKey, func(_ string, c *contract) error {
+		if c.job = b.jobs[c.Job]; c.job == nil && !c.Open.Empty() {
+			return fmt.Errorf("a contract with %s holds tasks of job %s, of which there is no record", c.Seller, c.JobID)
+		}
+		b.add(c)
+		return nil
+	})
+}
+
+// Reached repeats at once what a seller that was out of reach has not confirmed.
+func (b *Buyer) Reached(now time.Time, seller string) {
+	delete(b.lag, seller)
+	for _, c := range b.sortedContracts() {
+		if c.Seller == seller {
+			c.repeats = 0
+			b.news.Add(c)
+		}
+	}
+	b.Opportunity(now)
+}
+
+// Opportunity tells the buyer that some site has more to offer than before.
+func (b *Buyer) Opportunity(now time.Time) {
+	for _, number := range slices.Sorted(maps.Keys(b.jobs)) {
+		if j := b.jobs[number]; j.placeable() {
+			b.Clock.SetBy(&j.review, later(now, j.reviewed.Add(minReview)))
+		}
+	}
+}
+
+// MembersChanged writes off the contracts with sites that have left the grid, whose results can never be accepted.
+func (b *Buyer) MembersChanged(now time.Time) {
+	for _, c := range b.sortedContracts() {
+		if _, member := b.Members[c.Seller]; !member {
+			b.close(now, c, "site "+c.Seller+" left the grid")
+		}
+	}
+}
+
+// Busy reports whether any job has not ended.
+func (b *Buyer) Busy() bool { return len(b.jobs) > 0 }
+
+// Pending reports whether Flush has anything to add.
+func (b *Buyer) Pending() bool { return b.changed.Len()+b.amended.Len()+b.news.Len() > 0 }
+
+// maxRounds bounds the rounds of bids that jobs have open at once. It keeps a crowd of waiting jobs from all moving
+// to the same few free slots.
+const maxRounds = 16
+
+// Settle makes the batch urgent if a job is due to ask for bids.
+func (b *Buyer) Settle() {
+	b.Out.Urgent = b.Out.Urgent || b.urgent.Len()+b.due.Len() > 0 && len(b.rounds) < maxRounds
+}
+
+// Flush ends a batch: it adds the records of all that changed and the orders that tell sellers so, and then the
+// requests for bids, so that those are answered in the light of the orders.
+func (b *Buyer) Flush(now time.Time) {
+	for c := range b.news.Drain {
+		b.order(now, c)
+	}
+	for _, line := range []*negotiation.Dirty[*Job]{&b.urgent, &b.due} {
+		for len(b.rounds) < maxRounds && line.Len() > 0 {
+			j, _ := line.Pop()
+			b.reconsider(now, j)
+		}
+	}
+	for c := range b.amended.Drain {
+		if b.contracts[c.key()] == c {
+			negotiation.Put(&b.Out, contractsKey+c.key(), c)
+		}
+	}
+	for j := range b.changed.Drain {
+		if j.removed {
+			continue
+		}
+		negotiation.Put(&b.Out, key(jobsKey, j.Number), j)
+		if !j.Ended.IsZero() {
+			delete(b.jobs, j.Number)
+		}
+	}
+}
+
+func (b *Buyer) sortedContracts() []*contract {
+	var out []*contract
+	for _, key := range slices.Sorted(maps.Keys(b.contracts)) {
+		out = append(out, b.contracts[key])
+	}
+	return out
+}
+
+func later(a, b time.Time) time.Time {
+	if a.After(b) {
+		return a
+	}
+	return b
+}

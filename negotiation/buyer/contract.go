@@ -1,0 +1,214 @@
+package buyer
+
+import (
+	"slices"
+	"time"
+
+	"github.com/souk/souk/market/money"
+	"github.com/souk/souk/market/span"
+	"github.com/souk/souk/negotiation"
+	"github.com/souk/souk/negotiation/work"
+	"github.com/souk/souk/store/blob"
+)
+
+// contract is an award. It counts as held from the moment it is stored, whether or not the seller ever answers, and
+// outlives its tasks, and even its job, until the seller has the last receipt.
+type contract struct {
+	Seller      string                 `msgpack:"seller"`
+	SellerEpoch string                 `msgpack:"seller_epoch"`
+	ID          negotiation.ContractID `msgpack:"id"`
+	Job         uint64                 `msgpack:"job"`
+	JobID       string                 `msgpack:"job_id"`
+	Try         Try                    `msgpack:"try"`
+	Rate        money.Amount           `msgpack:"rate,omitempty"`
+	Lanes       int                    `msgpack:"lanes,omitempty"`
+	// Open is the tasks that the seller has not accounted for.
+	Open span.Set `msgpack:"open,omitempty"`
+	// Accepted is set once the seller has answered. Until then Open is all that was awarded.
+	Accepted bool `msgpack:"accepted,omitempty"`
+
+	Version   uint64              `msgpack:"version"`
+	Recall    negotiation.Recall  `msgpack:"recall"`
+	Cancelled span.Set            `msgpack:"cancelled,omitempty"`
+	Receipt   negotiation.Receipt `msgpack:"receipt"`
+
+	job     *Job
+	running []negotiation.Started
+	waits   string
+	// arrived is the entries after the last one received, which wait for their files. The first fetching of them are
+	// being fetched.
+	arrived  []negotiation.Entry
+	fetching int
+	// repeats counts the orders in a row that went unanswered.
+	repeats int
+	resend  negotiation.Alarm
+}
+
+const (
+	// pulse is how often a quiet contract is repeated, which finds a seller that has lost its disk.
+	pulse = time.Minute
+	// maxArrived bounds the bytes of entries that wait for their files; an honest seller's window is smaller.
+	maxArrived = 8 << 20
+)
+
+func (c *contract) key() string { return c.ID.Key(c.Seller) }
+
+func (c *contract) unstarted() int { return max(c.Open.Minus(c.Cancelled).Len()-len(c.running), 0) }
+
+func (b *Buyer) add(c *contract) {
+	b.contracts[c.key()] = c
+	if !c.Open.Empty() {
+		c.job.contracts = append(c.job.contracts, c)
+	}
+	c.resend.Ring = func(time.Time) {
+		c.repeats++
+		b.news.Add(c)
+	}
+	b.news.Add(c)
+}
+
+func (b *Buyer) award(j *Job, to Answer, lot Lot, lanes int) {
+	count := awardedKey + to.Site
+	b.awarded[count]++
+	negotiation.Put(&b.Out, count, b.awarded[count])
+	c := &contract{
+		Seller: to.Site, SellerEpoch: to.Epoch, ID: negotiation.ContractID{Epoch: b.Epoch, Number: b.awarded[count]},
+		Job: j.Number, JobID: j.ID, Try: lot.Try, Rate: to.Rate, Lanes: lanes, Open: lot.Tasks, job: j,
+	}
+	b.add(c)
+	b.amend(c)
+	b.changed.Add(j)
+	b.Out.Urgent = true
+}
+
+func (b *Buyer) recall(c *contract, count int) {
+	c.Recall = negotiation.Recall{Number: c.Recall.Number + 1, Count: count}
+	b.amend(c)
+	b.Out.Urgent = true
+}
+
+// amend notes that the buyer's position has changed.
+func (b *Buyer) amend(c *contract) {
+	c.Version++
+	b.amended.Add(c)
+	b.news.Add(c)
+}
+
+// order sends the buyer's position.
+func (b *Buyer) order(now time.Time, c *contract) {
+	if b.contracts[c.key()] != c {
+		return
+	}
+	o := &negotiation.Order{
+		Contract: c.ID, SellerEpoch: c.SellerEpoch, Version: c.Version, Recall: c.Recall, Cancelled: c.Cancelled, Receipt: c.Receipt,
+	}
+	if j := c.job; !c.Accepted {
+		o.Award = &negotiation.Terms{
+			Job: j.ID, JobNumber: j.Number, JobName: j.Name, Step: *j.step(), Tasks: c.Open, Attempt: c.Try.Attempt, Rate: c.Rate, Lanes: c.Lanes,
+		}
+	}
+	b.Out.Send(c.Seller, negotiation.Message{Order: o})
+	b.Clock.Set(&c.resend, now.Add(negotiation.Resend(c.repeats)))
+}
+
+// Statement takes a seller's position.
+func (b *Buyer) Statement(now time.Time, seller string, s *negotiation.Statement) {
+	c := b.contracts[s.Contract.Key(seller)]
+	switch {
+	case c == nil:
+		if s.Contract.Epoch != b.Epoch && !s.Closed {
+			b.Out.Send(seller, negotiation.Message{Order: &negotiation.Order{Contract: s.Contract, Disown: true}})
+		}
+		return
+	case s.Closed:
+		b.close(now, c, "site "+seller+" has no record of it; its store may have been lost")
+		return
+	case !c.Accepted:
+		c.Accepted = true
+		b.amended.Add(c)
+	}
+	if s.Heard >= c.Version && !c.Open.Empty() {
+		c.repeats = 0
+		b.Clock.Set(&c.resend, now.Add(pulse))
+	}
+	if len(s.Entries) > 0 && s.From < c.Receipt.Entries {
+		b.news.Add(c)
+	}
+	c.running, c.waits = s.Running, s.Waits
+	weight := 0
+	for i := range c.arrived {
+		weight += c.arrived[i].Weight()
+	}
+	if skip := c.Receipt.Entries + len(c.arrived) - s.From; skip >= 0 && skip < len(s.Entries) && weight < maxArrived {
+		c.arrived = append(c.arrived, s.Entries[skip:]...)
+	}
+	b.receive(now, c, 0)
+}
+
+// receive accepts the first fetched entries that have arrived and any that follow with no files, and fetches for the
+// rest.
+func (b *Buyer) receive(now time.Time, c *contract, fetched int) {
+	for ; c.fetching == 0 && len(c.arrived) > 0 && (fetched > 0 || len(c.arrived[0].Files()) == 0); fetched-- {
+		e := c.arrived[0]
+		c.arrived = c.arrived[1:]
+		c.Receipt.Entries++
+		b.amend(c)
+		b.accept(now, c, &e)
+	}
+	c.running = slices.DeleteFunc(slices.Clone(c.running), func(r negotiation.Started) bool { return !c.Open.Has(r.Task) })
+	if len(c.running) > 0 {
+		b.started(now, c.job)
+	}
+	if c.fetching == 0 && len(c.arrived) > 0 {
+		var files []blob.Ref
+		for i := range c.arrived {
+			files = append(files, c.arrived[i].Files()...)
+		}
+		c.fetching = len(c.arrived)
+		b.Out.Fetches = append(b.Out.Fetches, negotiation.Fetch{Site: c.Seller, Contract: c.ID, Files: files})
+		b.Out.Urgent = true
+	}
+}
+
+// Fetched takes the answer to a fetch of results.
+func (b *Buyer) Fetched(now time.Time, f negotiation.Fetch, end negotiation.Fetched) {
+	c := b.contracts[f.Contract.Key(f.Site)]
+	if c == nil {
+		return
+	}
+	fetched := c.fetching
+	c.fetching = 0
+	if end.Failure != "" && len(end.Missing) == 0 {
+		// The seller will send them again.
+		c.arrived, c.waits = nil, "its results cannot be fetched: "+end.Failure
+		return
+	}
+	for i := range c.arrived[:fetched] {
+		e := &c.arrived[i]
+		e.Results = slices.Clone(e.Results)
+		for k, r := range e.Results {
+			if slices.ContainsFunc(r.Files(), func(f blob.Ref) bool { return slices.Contains(end.Missing, f.Sum) }) {
+				e.Results[k] = work.Result{Task: r.Task, Outcome: work.Lost, Exit: 1, Note: "site " + c.Seller + " lost its output"}
+			}
+		}
+	}
+	b.receive(now, c, fetched)
+}
+
+// close forgets a contract. Any task that is still open is lost.
+func (b *Buyer) close(now time.Time, c *contract, loss string) {
+	b.accept(now, c, &negotiation.Entry{Lost: c.Open, Loss: loss})
+	b.Clock.Clear(&c.resend)
+	delete(b.contracts, c.key())
+	b.Out.Delete(contractsKey + c.key())
+}
+
+// Locate returns the seller and the contract in which an attempt at a task is open.
+func (j *Job) Locate(task, attempt int) (string, negotiation.ContractID, bool) {
+	for _, c := range j.contracts {
+		if c.Try.Attempt == attempt && c.Open.Has(task) {
+			return c.Seller, c.ID, true
+		}
+	}
+	return "", negotiation.ContractID{}, false
+}

@@ -1,0 +1,268 @@
+package buyer
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/souk/souk/market/job"
+	"github.com/souk/souk/market/ledger"
+	"github.com/souk/souk/market/money"
+	"github.com/souk/souk/market/plan"
+	"github.com/souk/souk/market/span"
+	"github.com/souk/souk/negotiation"
+	"github.com/souk/souk/store/blob"
+)
+
+// Job is a job's progress. Its spec, its contracts and the result of each task are records of their own, so that this
+// one stays small however many tasks there are.
+type Job struct {
+	Number    uint64    `msgpack:"number"`
+	ID        string    `msgpack:"id"`
+	Name      string    `msgpack:"name"`
+	Into      string    `msgpack:"into,omitempty"`
+	Tasks     int       `msgpack:"tasks"`
+	Array     bool      `msgpack:"array,omitempty"`
+	Submitted time.Time `msgpack:"submitted"`
+	Ended     time.Time `msgpack:"ended,omitempty"`
+
+	// Goal is set when the first plan is chosen. Tasks then move only to sites whose price is at most Ceiling.
+	Goal    *plan.Goal   `msgpack:"goal,omitempty"`
+	Ceiling money.Amount `msgpack:"ceiling,omitempty"`
+	// Gates are the dependencies that it waits for.
+	Gates   []Gate `msgpack:"gates,omitempty"`
+	Started bool   `msgpack:"started,omitempty"`
+	// Stopping is set once the whole job has been cancelled.
+	Stopping bool `msgpack:"stopping,omitempty"`
+	// Skipped is why it will never start, if a dependency cannot be met.
+	Skipped string `msgpack:"skipped,omitempty"`
+
+	Pending   Lots `msgpack:"pending,omitempty"`
+	Cancelled Lots `msgpack:"cancelled,omitempty"`
+	Done      int  `msgpack:"done,omitempty"`
+	Unknown   int  `msgpack:"unknown,omitempty"`
+	// Failed counts the failed tasks by exit code.
+	Failed map[int]int      `msgpack:"failed,omitempty"`
+	Sites  map[string]Tally `msgpack:"sites,omitempty"`
+
+	// Revision rises with every result. Made is its value at the last one that had files, and Fetched the last value
+	// at which the user took them.
+	Revision uint64 `msgpack:"revision,omitempty"`
+	Made     uint64 `msgpack:"made,omitempty"`
+	Fetched  uint64 `msgpack:"fetched,omitempty"`
+
+	spec job.Spec
+	// contracts are those with open tasks.
+	contracts []*contract
+	removed   bool
+
+	review   negotiation.Alarm
+	reviewed time.Time
+	round    *round
+	// again is set if there was reason for a round while one was open.
+	again bool
+	quote Quote
+	// due is when the last plan said that the job would end, if that was more than a guess.
+	due     time.Time
+	shunned map[string]shun
+}
+
+// Tally is what one site has done for a job.
+type Tally struct {
+	Done int         `msgpack:"done,omitempty"`
+	Bill ledger.Bill `msgpack:"bill"`
+}
+
+// Try is a task's next attempt, and the failures and losses since it was submitted or retried by hand.
+type Try struct {
+	Attempt  int `msgpack:"attempt"`
+	Failures int `msgpack:"failures,omitempty"`
+	Losses   int `msgpack:"losses,omitempty"`
+}
+
+// Lot is tasks with the same history.
+type Lot struct {
+	Try   Try      `msgpack:"try"`
+	Tasks span.Set `msgpack:"tasks"`
+}
+
+// Lots has one Lot for each Try. Its methods leave it unchanged.
+type Lots []Lot
+
+func (l Lots) with(try Try, tasks span.Set) Lots {
+	if tasks.Empty() {
+		return l
+	}
+	l = slices.Clone(l)
+	if i := slices.IndexFunc(l, func(lot Lot) bool { return lot.Try == try }); i >= 0 {
+		l[i].Tasks = l[i].Tasks.Union(tasks)
+		return l
+	}
+	return append(l, Lot{try, tasks})
+}
+
+// split separates the lots into the part among some tasks and the rest.
+func (l Lots) split(tasks span.Set) (among, rest Lots) {
+	for _, lot := range l {
+		among, rest = among.with(lot.Try, lot.Tasks.Intersect(tasks)), rest.with(lot.Try, lot.Tasks.Minus(tasks))
+	}
+	return among, rest
+}
+
+func (l Lots) find(task int) (Try, bool) {
+	for _, lot := range l {
+		if lot.Tasks.Has(task) {
+			return lot.Try, true
+		}
+	}
+	return Try{}, false
+}
+
+// Len counts the tasks.
+func (l Lots) Len() int {
+	n := 0
+	for _, lot := range l {
+		n += lot.Tasks.Len()
+	}
+	return n
+}
+
+func (j *Job) step() *job.Step { return &j.spec.Steps[0] }
+
+// Errors that callers tell apart.
+var (
+	ErrNotFound = errors.New("not found")
+	ErrRefused  = errors.New("refused")
+)
+
+// problem is an error of a kind, in words for the user.
+type problem struct {
+	kind  error
+	words string
+}
+
+func (p problem) Error() string { return p.words }
+func (p problem) Unwrap() error { return p.kind }
+
+func fail(kind error, format string, args ...any) error {
+	return problem{kind, fmt.Sprintf(format, args...)}
+}
+
+// load returns a job from memory, or else from the records.
+func (b *Buyer) load(records negotiation.Reader, number uint64) (*Job, error) {
+	if j := b.jobs[number]; j != nil {
+		return j, nil
+	}
+	j := &Job{}
+	found, err := negotiation.Get(records, key(jobsKey, number), j)
+	if err == nil && found {
+		found, err = negotiation.Get(records, key(specsKey, number), &j.spec)
+	}
+	if err == nil && !found {
+		err = fail(ErrNotFound, "there is no job %s-%d; souk jobs lists them", b.Site, number)
+	}
+	return j, err
+}
+
+// Find returns the job that an id names, and the tasks that it names in it.
+func (b *Buyer) Find(records negotiation.Reader, id job.ID) (*Job, span.Set, error) {
+	if id.Last {
+		// The newest that has not been removed.
+		err := records.ScanBack(jobsKey, func(key string, _ []byte) bool {
+			_, _ = fmt.Sscanf(key, jobsKey+"%d", &id.Number)
+			return false
+		})
+		if err != nil {
+			return nil, nil, err
+		}
+		if id.Number == 0 {
+			return nil, nil, fail(ErrNotFound, "there are no jobs at %s yet", b.Site)
+		}
+	}
+	j, err := b.load(records, id.Number)
+	if id.Site != "" && id.Site != b.Site && (err != nil || j.ID != fmt.Sprintf("%s-%d", id.Site, id.Number)) {
+		return nil, nil, fail(ErrNotFound, "job %s is not held at this site, %s; ask at %s", id, b.Site, id.Site)
+	}
+	if err != nil {
+		return nil, nil, err
+	}
+	if !id.HasIndex {
+		return j, span.Range(0, j.Tasks), nil
+	}
+	task, ok := j.step().Array.Number(id.Index)
+	if !ok {
+		return nil, nil, fail(ErrNotFound, "job %s has no task %d", j.ID, id.Index)
+	}
+	return j, span.Of(task), nil
+}
+
+// Submit makes a job of a checked spec whose files are stored, and places it by a fresh quote for it.
+func (b *Buyer) Submit(now time.Time, records negotiation.Reader, spec job.Spec, quote Quote) (*Job, error) {
+	step := &spec.Steps[0]
+	j := &Job{
+		Number: b.submitted + 1, Name: spec.Name, Into: spec.Into, Tasks: step.Tasks(), Array: len(step.Array) > 0,
+		Submitted: now, Pending: Lots{{Try{Attempt: 1}, span.Range(0, step.Tasks())}}, spec: spec, quote: quote,
+	}
+	j.ID = fmt.Sprintf("%s-%d", b.Site, j.Number)
+	if err := b.setGates(records, j); err != nil {
+		return nil, err
+	}
+	b.submitted++
+	negotiation.Put(&b.Out, countKey, b.submitted)
+	negotiation.Put(&b.Out, key(specsKey, j.Number), j.spec)
+	b.keep(j, step.Files())
+	b.revive(now, j)
+	if j.placeable() {
+		b.place(now, j, quote)
+	}
+	return j, nil
+}
+
+// adopt puts a job that has not ended in memory.
+func (b *Buyer) adopt(j *Job) {
+	b.jobs[j.Number], j.shunned = j, map[string]shun{}
+	j.review.Ring = func(time.Time) { b.want(j) }
+	if len(j.Gates) > 0 && !slices.Contains(b.gated, j) {
+		b.gated = append(b.gated, j)
+	}
+	b.Clock.Set(&j.review, j.Submitted)
+}
+
+// revive starts a job that is new or had ended.
+func (b *Buyer) revive(now time.Time, j *Job) {
+	j.Ended, j.Stopping = time.Time{}, false
+	negotiation.Put(&b.Out, key(liveKey, j.Number), j.Number)
+	b.adopt(j)
+	b.changed.Add(j)
+	b.Out.Urgent = true
+	b.openGates(now, j)
+}
+
+// keep records that a job needs files.
+func (b *Buyer) keep(j *Job, files []blob.Ref) {
+	for _, f := range files {
+		negotiation.Put(&b.Out, key(filesKey, j.Number)+"/"+string(f.Sum), f.Sum)
+	}
+}
+
+// Files visits every file that some job needs.
+func Files(records negotiation.Reader, visit func(blob.Sum)) error {
+	return negotiation.Each(records, filesKey, func(_ string, sum *blob.Sum) error {
+		visit(*sum)
+		return nil
+	})
+}
+
+// progressed follows any change to a job's tasks.
+func (b *Buyer) progressed(now time.Time, j *Job) {
+	b.changed.Add(j)
+	if !j.Ended.IsZero() || len(j.contracts) > 0 || len(j.Pending) > 0 && j.Skipped == "" {
+		return
+	}
+	j.Ended, b.Out.Urgent = now, true
+	b.Clock.Clear(&j.review)
+	b.Out.Delete(key(liveKey, j.Number))
+	b.Out.Ended = append(b.Out.Ended, j.Number)
+	b.announce(now, j)
+}

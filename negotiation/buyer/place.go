@@ -1,0 +1,224 @@
+package buyer
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	"github.com/souk/souk/market/ledger"
+	"github.com/souk/souk/market/money"
+	"github.com/souk/souk/market/plan"
+	"github.com/souk/souk/negotiation"
+)
+
+// A job with tasks that have not started asks for bids again after a part of its age, or of the time that it has left.
+const (
+	minReview = 250 * time.Millisecond
+	maxReview = 30 * time.Second
+)
+
+// shun keeps a job away from a site that declined or lost its tasks, for longer each time.
+type shun struct {
+	until  time.Time
+	times  int
+	reason string
+}
+
+func (j *Job) shun(now time.Time, site, reason string) {
+	if s := j.shunned[site]; !now.Before(s.until) {
+		j.shunned[site] = shun{now.Add(negotiation.Backoff(s.times, minReview, time.Minute)), s.times + 1, reason}
+	}
+}
+
+// unstarted counts the tasks that might yet be placed or moved.
+func (j *Job) unstarted() int {
+	n := j.Pending.Len()
+	for _, c := range j.contracts {
+		n += c.unstarted()
+	}
+	return n
+}
+
+func (j *Job) placeable() bool { return j.Ended.IsZero() && len(j.Gates) == 0 && !j.Stopping }
+
+func (j *Job) openAt(site string) int {
+	n := 0
+	for _, c := range j.contracts {
+		if c.Seller == site {
+			n += c.Open.Len()
+		}
+	}
+	return n
+}
+
+// measured is the mean time of the job's tasks at a site, or else anywhere, or zero if none has ended.
+func (j *Job) measured(site string) time.Duration {
+	var all ledger.Bill
+	for _, t := range j.Sites {
+		all.Attempts, all.Micros = all.Attempts+t.Bill.Attempts, min(all.Micros+t.Bill.Micros, 1<<62-1)
+	}
+	return min(cmp.Or(j.Sites[site].Bill.Mean(), all.Mean()), negotiation.MaxDuration)
+}
+
+// lanes is how many more tasks the job's throttle lets contracts run at once.
+func (j *Job) lanes() int {
+	free := j.step().Throttle
+	if free == 0 {
+		return j.Tasks
+	}
+	for _, c := range j.contracts {
+		free -= min(c.Lanes, c.Open.Len())
+	}
+	return free
+}
+
+// want queues a job for a round of bids.
+func (b *Buyer) want(j *Job) {
+	if len(j.Pending) > 0 {
+		b.urgent.Add(j)
+	} else {
+		b.due.Add(j)
+	}
+}
+
+func (b *Buyer) reconsider(now time.Time, j *Job) {
+	switch tasks := j.unstarted(); {
+	case !j.placeable():
+	case j.round != nil:
+		j.again = true
+	case tasks == 0:
+		b.Clock.SetBy(&j.review, now.Add(maxReview))
+	default:
+		j.round = &round{job: j, spec: &j.spec, tasks: tasks, done: func(now time.Time, q Quote) {
+			j.round = nil
+			if j.placeable() && b.jobs[j.Number] == j {
+				b.place(now, j, q)
+			}
+		}}
+		j.again = false
+		b.open(now, j.round)
+	}
+}
+
+// place plans all of a job's unstarted tasks afresh. It awards the pending ones by that plan, and recalls others if
+// the plan is much better than leaving them where they are.
+func (b *Buyer) place(now time.Time, j *Job, q Quote) {
+	j.quote, j.reviewed = q, now
+	defer b.reviewLater(now, j)
+	ceiling := j.Ceiling
+	if j.Goal == nil {
+		ceiling = money.Max
+	}
+	bids, offers := q.offersUpTo(ceiling)
+	repair := len(bids) == 0
+	if repair {
+		// Tasks with nowhere to go take any price; tasks that have a place keep it.
+		bids, offers = q.Offers()
+	}
+	held, total := map[string]int{}, j.Pending.Len()
+	for _, a := range slices.Concat(q.Bids, q.Refusals) {
+		if !repair {
+			held[a.Site] = j.movable(a)
+			total += held[a.Site]
+		}
+	}
+	if len(bids) == 0 || total == 0 {
+		return
+	}
+	best := b.choose(j, bids, plan.Frontier(offers, total))
+
+	inForce, stranded := make([]int, len(bids)), total
+	for i, a := range bids {
+		inForce[i] = held[a.Site] + b.awardPending(j, a, best.Tasks[i]-held[a.Site])
+		stranded -= inForce[i]
+	}
+	chosen := plan.Evaluate(offers, inForce)
+	if stranded > j.Pending.Len() || j.Goal.Prefers(best, chosen) {
+		chosen = best
+		for i, a := range bids {
+			held[a.Site] -= best.Tasks[i]
+		}
+		for _, c := range slices.Backward(j.contracts) {
+			if n := min(held[c.Seller], c.unstarted()); n > 0 {
+				held[c.Seller] -= n
+				b.recall(c, n)
+			}
+		}
+	}
+	if !bids[0].Guessed {
+		j.due = now.Add(chosen.Finish)
+	}
+}
+
+// movable counts the tasks that a site could give back, as far as it has said.
+func (j *Job) movable(a Answer) int {
+	said, open, working := a.Holding, 0, false
+	for _, c := range j.contracts {
+		if c.Seller != a.Site {
+			continue
+		}
+		open += c.unstarted()
+		working = working || c.waits == ""
+		if !c.Accepted && a.Round != 0 {
+			said += c.unstarted()
+		}
+	}
+	// With every lane of a throttle in use, tasks taken from a site that is working could start nowhere else.
+	if j.step().Throttle > 0 && j.lanes() <= 0 && working {
+		return 0
+	}
+	return min(said, open)
+}
+
+// choose picks from a frontier. The first choice fixes the job's goal and the highest price that it stands by.
+func (b *Buyer) choose(j *Job, bids []Answer, frontier []plan.Plan) plan.Plan {
+	if j.Goal != nil {
+		return frontier[j.Goal.Best(frontier)]
+	}
+	i, goal := plan.Choose(frontier, j.spec.Plan)
+	j.Goal = &goal
+	for k, n := range frontier[i].Tasks {
+		if n > 0 {
+			j.Ceiling = max(j.Ceiling, bids[k].Price)
+		}
+	}
+	if j.spec.Plan == plan.Fastest {
+		j.Ceiling = money.Max
+	}
+	b.changed.Add(j)
+	return frontier[i]
+}
+
+// awardPending awards up to n pending tasks to a bid, and counts them.
+func (b *Buyer) awardPending(j *Job, a Answer, n int) int {
+	awarded := 0
+	for awarded < n && len(j.Pending) > 0 && j.lanes() > 0 {
+		lot := j.Pending[0]
+		lot.Tasks = lot.Tasks.First(n - awarded)
+		lanes := 0
+		if j.step().Throttle > 0 {
+			lanes = min(j.lanes(), a.Openings.Slots())
+		}
+		_, j.Pending = j.Pending.split(lot.Tasks)
+		b.award(j, a, lot, lanes)
+		awarded += lot.Tasks.Len()
+	}
+	return awarded
+}
+
+func (b *Buyer) reviewLater(now time.Time, j *Job) {
+	wait := now.Sub(j.Submitted) / 2
+	if left := j.due.Sub(now); left > 0 {
+		wait = min(wait, left/4)
+	}
+	at := now.Add(min(max(wait, minReview), maxReview))
+	for _, s := range j.shunned {
+		if s.until.After(now) && s.until.Before(at) {
+			at = s.until
+		}
+	}
+	b.Clock.Set(&j.review, at)
+	if j.again {
+		b.want(j)
+	}
+}

@@ -1,0 +1,157 @@
+package buyer
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/souk/souk/market/ledger"
+	"github.com/souk/souk/market/span"
+	"github.com/souk/souk/negotiation"
+	"github.com/souk/souk/negotiation/work"
+)
+
+// maxLosses is how often sites may lose a task before it fails: by then the task is the likelier cause.
+const maxLosses = 10
+
+// Record is a task's last attempt. It says what became of the task only if the task has ended.
+type Record struct {
+	State   State       `msgpack:"state"`
+	Site    string      `msgpack:"site"`
+	Attempt int         `msgpack:"attempt"`
+	Result  work.Result `msgpack:"result"`
+}
+
+func taskKey(job uint64, task int) string { return fmt.Sprintf("%s%012d/%08d", tasksKey, job, task) }
+
+// accept applies an entry. Whatever in it is not open in the contract is stale or false, and is ignored.
+func (b *Buyer) accept(now time.Time, c *contract, e *negotiation.Entry) {
+	if c.Open.Empty() {
+		return
+	}
+	j := c.job
+	pending, timed, bill := j.Pending.Len(), j.measured("") > 0, c.Receipt.Bill
+	for _, r := range e.Results {
+		if task := span.Range(r.Task, r.Task+1); c.Open.Has(r.Task) {
+			c.Open = c.Open.Minus(task)
+			b.result(now, c, r)
+		}
+	}
+	if returned := c.Open.Intersect(e.Returned); !returned.Empty() {
+		c.Open = c.Open.Minus(returned)
+		j.requeue(c, c.Try, returned)
+		if e.Declined != "" {
+			j.shun(now, c.Seller, e.Declined)
+		}
+	}
+	if lost := c.Open.Intersect(e.Lost); !lost.Empty() {
+		c.Open = c.Open.Minus(lost)
+		b.lose(now, c, lost, work.Result{Outcome: work.Lost, Exit: 1, Note: e.Loss}, false)
+	}
+	if c.Receipt.Bill != bill {
+		negotiation.Put(&b.Out, negotiation.Bought+c.key(), ledger.Entry{Buyer: b.Site, Seller: c.Seller, Job: j.ID, At: now, Bill: c.Receipt.Bill})
+	}
+	if c.Open.Empty() {
+		j.contracts = slices.DeleteFunc(j.contracts, func(o *contract) bool { return o == c })
+		b.Out.Urgent = true
+	}
+	b.progressed(now, j)
+	// The plan is in doubt when tasks come back, when a site has run dry and when the first task time is known.
+	if j.placeable() && (j.Pending.Len() > pending || c.Open.Empty() || !timed && j.measured("") > 0) {
+		b.want(j)
+	}
+}
+
+func (b *Buyer) started(now time.Time, j *Job) {
+	if !j.Started {
+		j.Started = true
+		b.changed.Add(j)
+		b.announce(now, j)
+	}
+}
+
+func (b *Buyer) result(now time.Time, c *contract, r work.Result) {
+	j, task, cancelled := c.job, span.Range(r.Task, r.Task+1), c.Cancelled.Has(r.Task)
+	b.started(now, j)
+	if r.Outcome == work.Lost || r.Outcome == work.Cancelled && !cancelled {
+		b.lose(now, c, task, r, true)
+		return
+	}
+	tally, before := j.Sites[c.Seller], c.Receipt.Bill.Charge
+	c.Receipt.Bill = c.Receipt.Bill.Add(r.Took, c.Rate)
+	charged := tally.Bill.Charge.Plus(c.Receipt.Bill.Charge - before)
+	tally.Bill = tally.Bill.Add(r.Took, 0)
+	tally.Bill.Charge = charged
+
+	next := Try{c.Try.Attempt + 1, c.Try.Failures + 1, c.Try.Losses}
+	state := Failed
+	switch {
+	case r.OK():
+		state = Done
+		j.Done++
+		tally.Done++
+		delete(j.shunned, c.Seller)
+	case r.Outcome == work.Cancelled:
+		state = Cancelled
+		j.requeue(c, next, task)
+	case next.Failures <= j.step().Retries && !cancelled:
+		j.requeue(c, next, task)
+	default:
+		j.fail(&r)
+	}
+	if j.Sites == nil {
+		j.Sites = map[string]Tally{}
+	}
+	j.Sites[c.Seller] = tally
+	b.record(c, state, r)
+}
+
+// lose deals with tasks that may have started and gave no result of their own. R stands for each; it is worth keeping
+// for a task that runs again only if it came from the agent.
+func (b *Buyer) lose(now time.Time, c *contract, tasks span.Set, r work.Result, fromAgent bool) {
+	j := c.job
+	j.shun(now, c.Seller, "it lost tasks: "+r.Note)
+	next := Try{c.Try.Attempt + 1, c.Try.Failures, c.Try.Losses + 1}
+	again, state := tasks.Intersect(c.Cancelled), Unknown
+	if j.step().Repeatable() && next.Losses < maxLosses {
+		again = tasks
+	} else if j.step().Repeatable() {
+		state, r.Note = Failed, negotiation.Clip(fmt.Sprintf("it was lost %d times, the last because %s", next.Losses, r.Note))
+	}
+	j.requeue(c, next, again)
+	if fromAgent && !again.Empty() {
+		b.record(c, Failed, r)
+	}
+	for r.Task = range tasks.Minus(again).All() {
+		if state == Failed {
+			j.fail(&r)
+		} else {
+			j.Unknown++
+		}
+		b.record(c, state, r)
+	}
+}
+
+// requeue takes tasks back from a contract, as pending or, if that was asked for meanwhile, as cancelled.
+func (j *Job) requeue(c *contract, try Try, tasks span.Set) {
+	j.Cancelled = j.Cancelled.with(try, tasks.Intersect(c.Cancelled))
+	j.Pending = j.Pending.with(try, tasks.Minus(c.Cancelled))
+}
+
+func (j *Job) fail(r *work.Result) {
+	if j.Failed == nil {
+		j.Failed = map[int]int{}
+	}
+	r.Exit = cmp.Or(r.Exit, 1)
+	j.Failed[r.Exit]++
+}
+
+func (b *Buyer) record(c *contract, state State, r work.Result) {
+	j := c.job
+	if j.Revision++; !r.Made.IsZero() {
+		j.Made = j.Revision
+	}
+	b.keep(j, r.Files())
+	negotiation.Put(&b.Out, taskKey(j.Number, r.Task), Record{state, c.Seller, c.Try.Attempt, r})
+}

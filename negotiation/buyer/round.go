@@ -1,0 +1,172 @@
+package buyer
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/souk/souk/market/job"
+	"github.com/souk/souk/market/plan"
+	"github.com/souk/souk/negotiation"
+	"github.com/souk/souk/negotiation/queue"
+	"github.com/souk/souk/store/blob"
+)
+
+const (
+	// maxPatience is the longest that a round waits. Once it has an offer it waits only minPatience, or longer for a
+	// site that is known to be far away.
+	maxPatience = 2 * time.Second
+	minPatience = 300 * time.Millisecond
+	// panel is how many sites are asked at once, unless their free cores together are too few for the job.
+	panel = 16
+)
+
+// round is one request for bids.
+type round struct {
+	// id is also the time of asking, so that a late bid shows how slow its site is.
+	id    int64
+	asked time.Time
+	job   *Job
+	spec  *job.Spec
+	tasks int
+	// thorough rounds ask every site and wait for each.
+	thorough bool
+	// awaited have been asked, and spare will be if those all refuse.
+	awaited, spare []string
+	answers        map[string]negotiation.Bid
+	offered        bool
+	deadline       negotiation.Alarm
+	done           func(time.Time, Quote)
+}
+
+// Quote asks for bids for a checked spec, and calls done with the answers, perhaps before it returns.
+func (b *Buyer) Quote(now time.Time, spec *job.Spec, thorough bool, done func(time.Time, Quote)) {
+	b.open(now, &round{spec: spec, tasks: spec.Steps[0].Tasks(), thorough: thorough, done: done})
+}
+
+func (b *Buyer) open(now time.Time, r *round) {
+	b.lastRound = max(b.lastRound+1, now.UnixNano())
+	r.id, r.answers = b.lastRound, map[string]negotiation.Bid{}
+	r.deadline.Ring = func(now time.Time) { b.conclude(now, r) }
+	b.rounds[r.id] = r
+	sites := r.spec.Sites
+	if r.spec.Here {
+		sites = []string{b.Site}
+	} else if len(sites) == 0 {
+		sites = slices.Collect(maps.Keys(b.Members))
+	}
+	for _, site := range slices.Compact(slices.Sorted(slices.Values(sites))) {
+		if refusal := b.ruledOut(now, r.job, site); refusal != nil {
+			r.answers[site] = negotiation.Bid{Refusal: refusal}
+		} else {
+			r.spare = append(r.spare, site)
+		}
+	}
+	slices.SortStableFunc(r.spare, func(x, y string) int { return b.promise(r, x, y) })
+	b.ask(now, r)
+}
+
+// ruledOut answers for a site that need not be asked.
+func (b *Buyer) ruledOut(now time.Time, j *Job, site string) *negotiation.Refusal {
+	reachable, member := b.Members[site]
+	report, reported := b.Reports[site]
+	switch {
+	case !member:
+		return negotiation.Never("there is no such site; the grid has %s", strings.Join(slices.Sorted(maps.Keys(b.Members)), ", "))
+	case report.Load.LRM == queue.None:
+		return negotiation.Never("it only submits jobs")
+	case !reachable:
+		return negotiation.NotNow("it cannot be reached")
+	case reported && site != b.Site && report.Void(now):
+		return negotiation.NotNow("it is silent: its last report came %s ago", now.Sub(report.At).Round(time.Second))
+	case j != nil && now.Before(j.shunned[site].until):
+		return negotiation.NotNow("%s", j.shunned[site].reason)
+	}
+	return nil
+}
+
+// promise orders two sites by which is the more worth asking.
+func (b *Buyer) promise(r *round, x, y string) int {
+	involved := func(site string) int {
+		if site == b.Site || r.job != nil && r.job.openAt(site) > 0 {
+			return 0
+		}
+		return 1
+	}
+	lx, ly := b.Reports[x].Load, b.Reports[y].Load
+	price, room := cmp.Compare(lx.Price, ly.Price), cmp.Compare(ly.FreeCPUs-ly.Queued, lx.FreeCPUs-lx.Queued)
+	if r.spec.Plan == plan.Cheapest {
+		return cmp.Or(involved(x)-involved(y), price, room)
+	}
+	return cmp.Or(involved(x)-involved(y), room, price)
+}
+
+// ask sends the request to the next panel of sites, or ends the round if there are none.
+func (b *Buyer) ask(now time.Time, r *round) {
+	step := r.spec.Steps[0]
+	step.Inputs, step.Lines = nil, blob.Ref{}
+	r.asked = now
+	for free := 0; len(r.spare) > 0 && (r.thorough || len(r.awaited) < panel || free < r.tasks*step.Need.CPUs); {
+		site := r.spare[0]
+		r.awaited, r.spare = append(r.awaited, site), r.spare[1:]
+		free += b.Reports[site].Load.FreeCPUs
+		request := &negotiation.Request{Round: r.id, Epoch: b.Epoch, Step: step, Tasks: r.tasks}
+		if r.job != nil {
+			request.Job, request.Estimate = r.job.Number, r.job.measured(site)
+		}
+		b.Out.Send(site, negotiation.Message{Request: request})
+	}
+	if len(r.awaited) == 0 {
+		b.conclude(now, r)
+		return
+	}
+	b.Out.Urgent = true
+	b.Clock.Set(&r.deadline, now.Add(maxPatience))
+}
+
+// Bid takes a seller's answer.
+func (b *Buyer) Bid(now time.Time, seller string, bid *negotiation.Bid) {
+	r := b.rounds[bid.Round]
+	if r == nil {
+		if took := now.Sub(time.Unix(0, bid.Round)); took > 0 && took < maxPatience {
+			b.lag[seller] = took
+		}
+		return
+	}
+	i := slices.Index(r.awaited, seller)
+	if i < 0 {
+		return
+	}
+	b.lag[seller] = now.Sub(r.asked)
+	r.awaited, r.answers[seller] = slices.Delete(r.awaited, i, i+1), *bid
+	r.offered = r.offered || bid.Refusal == nil
+	switch {
+	case len(r.awaited) == 0 && !r.offered:
+		b.ask(now, r)
+	case len(r.awaited) == 0:
+		b.conclude(now, r)
+	case r.offered && !r.thorough:
+		var patience time.Duration
+		for _, site := range r.awaited {
+			if lag := b.lag[site]; lag >= 0 {
+				patience = max(patience, minPatience, 2*lag)
+			}
+		}
+		b.Clock.SetBy(&r.deadline, r.asked.Add(patience))
+	}
+}
+
+func (b *Buyer) conclude(now time.Time, r *round) {
+	delete(b.rounds, r.id)
+	b.Clock.Clear(&r.deadline)
+	for _, site := range r.awaited {
+		b.lag[site] = -1
+		r.answers[site] = negotiation.Bid{Refusal: negotiation.NotNow("it is silent: it did not answer the request in time")}
+	}
+	for _, site := range r.spare {
+		r.answers[site] = negotiation.Bid{Refusal: negotiation.NotNow("it was not asked, as other sites looked more promising")}
+	}
+	r.done(now, newQuote(b.Site, r))
+}

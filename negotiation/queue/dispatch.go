@@ -1,0 +1,171 @@
+package queue
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	"github.com/souk/souk/market/job"
+)
+
+// Horizon is how much short work an agent is given ahead, so that it never waits for its node between tasks. Longer
+// tasks are leased only into free slots.
+const Horizon = time.Second
+
+// whole is the weight of a task that takes the horizon or longer. A shorter one weighs less, in proportion.
+const whole = 1024
+
+func (d *Demand) weight() int {
+	if !d.Eager || d.TaskTime >= Horizon {
+		return whole
+	}
+	return max(int(whole*d.TaskTime/Horizon), 1)
+}
+
+// weight is that of all a load's tasks. One that has outlasted the horizon is long, whatever the others took.
+func (l *Load) weight(now time.Time) int {
+	long := 0
+	for _, start := range l.Started {
+		if now.Sub(start) > Horizon {
+			long++
+		}
+	}
+	return long*whole + (l.Tasks-long)*l.Demand.weight()
+}
+
+// Grant is a number of a demand's tasks for one pilot.
+type Grant struct {
+	Demand *Demand
+	Pilot  *Pilot
+	Tasks  int
+}
+
+// claim is a demand while it is being served.
+type claim struct {
+	*Demand
+	order int
+	// left is how many more tasks it can be given, and share the weight of the cores that its job holds.
+	left  int
+	share *int
+}
+
+func (a *claim) compare(b *claim) int {
+	return cmp.Or(cmp.Compare(*a.share, *b.share), a.Served.Compare(b.Served), cmp.Compare(a.order, b.order))
+}
+
+// claims returns the demands that want slots, with the job that holds the fewest cores first.
+func claims(now time.Time, demands []*Demand, pilots []*Pilot) []*claim {
+	shares, leased := map[string]*int{}, map[*Demand]int{}
+	share := func(job string) *int {
+		if shares[job] == nil {
+			shares[job] = new(int)
+		}
+		return shares[job]
+	}
+	for _, p := range pilots {
+		for _, l := range p.Loads {
+			*share(l.Demand.Job) += l.weight(now) * l.Demand.Need.CPUs
+			leased[l.Demand] += l.Tasks
+		}
+	}
+	var out []*claim
+	for i, d := range demands {
+		left := d.Held
+		if d.Lanes > 0 {
+			left = min(left, d.Lanes-leased[d])
+		}
+		if left > 0 && d.Class != nil && d.Ready {
+			out = append(out, &claim{d, i, left, share(d.Job)})
+		}
+	}
+	slices.SortFunc(out, (*claim).compare)
+	return out
+}
+
+// room is a live pilot while it is being filled. Amounts are in weights.
+type room struct {
+	*Pilot
+	free job.Resources
+	// kept is held for a task that does not fit yet and should after keptIn. Only tasks that end by then may use it.
+	kept   job.Resources
+	keptIn time.Duration
+}
+
+// Dispatch shares the room in live pilots among the demands, which are given oldest first. Jobs get equal numbers of
+// cores as far as their tasks allow, and smaller tasks do not starve a wider one.
+func (q *Queue) Dispatch(now time.Time, demands []*Demand, pilots []*Pilot) []Grant {
+	var rooms []*room
+	for _, p := range pilots {
+		r := &room{Pilot: p, free: job.Resources{}.Plus(q.size(p), whole)}
+		for _, l := range p.Loads {
+			r.free = r.free.Plus(l.Demand.Need, -l.weight(now))
+		}
+		if p.Live() && !p.Closed && r.free.CPUs > 0 {
+			rooms = append(rooms, r)
+		}
+	}
+	if len(rooms) == 0 {
+		return nil
+	}
+	var grants []Grant
+	places := map[Grant]int{}
+	for line := claims(now, demands, pilots); len(line) > 0; {
+		c := line[0]
+		// Short tasks go half a slot's horizon at a time, which keeps leases few.
+		tasks := min(c.left, max(whole/2/c.weight(), 1))
+		need := job.Resources{}.Plus(c.Need, tasks*c.weight())
+		i := slices.IndexFunc(rooms, func(r *room) bool { return r.fits(need, c.TaskTime) && q.takes(r.Pilot, c.Class, now) })
+		if i < 0 {
+			q.keep(now, c, rooms)
+			line = line[1:]
+			continue
+		}
+		r := rooms[i]
+		r.free = r.free.Plus(need, -1)
+		if r.Shape.Own || r.free.CPUs <= 0 {
+			rooms = slices.Delete(rooms, i, i+1)
+		}
+		key := Grant{Demand: c.Demand, Pilot: r.Pilot}
+		if _, seen := places[key]; !seen {
+			places[key], grants = len(grants), append(grants, key)
+		}
+		grants[places[key]].Tasks += tasks
+		*c.share += need.CPUs
+		if c.left -= tasks; c.left == 0 {
+			line = line[1:]
+			continue
+		}
+		behind, _ := slices.BinarySearchFunc(line[1:], c, (*claim).compare)
+		copy(line, line[1:behind+1])
+		line[behind] = c
+	}
+	return grants
+}
+
+func (r *room) fits(need job.Resources, takes time.Duration) bool {
+	free := r.free
+	if takes > r.keptIn {
+		free = free.Plus(r.kept, -1)
+	}
+	return free.Holds(need) > 0
+}
+
+// keep holds room for a job that has nothing running, in the pilot where its task should fit first.
+func (q *Queue) keep(now time.Time, c *claim, rooms []*room) {
+	if *c.share > 0 {
+		return
+	}
+	var best *room
+	var soonest time.Duration
+	for _, r := range rooms {
+		if r.kept.CPUs > 0 || !q.takes(r.Pilot, c.Class, now) {
+			continue
+		}
+		if open := q.openings(now, r.Pilot, c.Need); len(open) > 0 && (best == nil || open[0].In < soonest) {
+			best, soonest = r, open[0].In
+		}
+	}
+	if best != nil {
+		best.kept, best.keptIn = job.Resources{}.Plus(c.Need, whole), soonest
+	}
+}

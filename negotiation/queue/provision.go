@@ -1,0 +1,220 @@
+package queue
+
+import (
+	"cmp"
+	"math"
+	"slices"
+	"time"
+
+	"github.com/souk/souk/market/job"
+	"github.com/souk/souk/negotiation/work"
+)
+
+// Provision returns the allocations to ask for, and those to close: one that waits is to be cancelled, and a live one
+// leaves when it has finished its tasks. An idle pilot that is in nobody's way is left to time out by itself.
+func (q *Queue) Provision(now time.Time, demands []*Demand, pilots []*Pilot) (start, retire []*Pilot) {
+	line := claims(now, demands, pilots)
+	if q.local() {
+		return q.provisionMachine(now, line, pilots)
+	}
+	gaps, wanted := q.gaps(now, line, pilots)
+	for _, p := range pilots {
+		idle := p.Live() && len(p.Loads) == 0 && (len(line) > 0 || p.Shape.Own)
+		if !p.Closed && !wanted[p] && (!p.Live() || idle) {
+			retire = append(retire, p)
+		}
+	}
+	all := slices.DeleteFunc(slices.Clone(pilots), func(p *Pilot) bool { return !p.Live() && slices.Contains(retire, p) })
+	// Each class gets a pilot in turn, so that one large job does not use up the limits.
+	for len(gaps) > 0 {
+		g := gaps[0]
+		gaps = gaps[1:]
+		p := q.pilotFor(now, g, all)
+		if p == nil {
+			if old := q.inTheWay(now, g.class, all); old != nil && !slices.Contains(retire, old) {
+				retire = append(retire, old)
+			}
+			continue
+		}
+		q.noteDue(now, p, all)
+		start, all = append(start, p), append(all, p)
+		if g.slots -= p.Shape.Size.CPUs / g.class.Need.CPUs; g.slots > 0 {
+			gaps = append(gaps, g)
+		}
+	}
+	return start, retire
+}
+
+func (q *Queue) provisionMachine(now time.Time, line []*claim, pilots []*Pilot) (start, retire []*Pilot) {
+	for _, p := range pilots {
+		if p.Old && !p.Closed && len(p.Loads) == 0 {
+			retire = append(retire, p)
+		}
+	}
+	// An agent that is leaving with no task holds nothing.
+	busy := slices.ContainsFunc(pilots, func(p *Pilot) bool { return len(p.Loads) > 0 || !p.Closed && !p.Old })
+	if !busy && len(line) > 0 && q.Blocked(now, line[0].Class) == "" {
+		machine := q.partitions[0]
+		start = append(start, &Pilot{Shape: work.Shape{Size: machine.size}, Partition: machine.Name})
+	}
+	return start, retire
+}
+
+// gap is the slots that a class lacks, and the work that waits for them.
+type gap struct {
+	class *Class
+	slots int
+	// work is the time of all the tasks together, in seconds, and spread the slots that they would be spread over.
+	work   float64
+	spread int
+}
+
+// gaps sets the claims against the pilots that exist, and returns what is missing and which pilots are of use.
+func (q *Queue) gaps(now time.Time, line []*claim, pilots []*Pilot) ([]*gap, map[*Pilot]bool) {
+	free, has := map[*Pilot]job.Resources{}, map[*Demand]int{}
+	for _, p := range pilots {
+		free[p] = p.Shape.Size
+		for l, n := range p.running {
+			free[p] = free[p].Plus(l.Demand.Need, -n)
+			if c := l.Demand.Class; c != nil && q.lasts(now, p, c) {
+				has[l.Demand] += n
+			}
+		}
+	}
+	var gaps []*gap
+	byClass, wanted := map[string]*gap{}, map[*Pilot]bool{}
+	for _, c := range line {
+		// A slot is worth asking for only if it would have work for longer than it takes to get.
+		work := float64(c.Held) * c.TaskTime.Seconds()
+		worth := int(min(math.Ceil(work/q.startLag(now).Seconds()), job.MaxTasks))
+		missing := min(c.left, worth-has[c.Demand])
+		spread := missing + has[c.Demand]
+		for _, p := range pilots {
+			if n := min(missing, free[p].Holds(c.Need)); n > 0 && q.lasts(now, p, c.Class) {
+				free[p], wanted[p] = free[p].Plus(c.Need, -n), true
+				missing -= n
+			}
+		}
+		if missing <= 0 {
+			continue
+		}
+		g := byClass[c.Class.Key]
+		if g == nil {
+			g = &gap{class: c.Class}
+			byClass[c.Class.Key], gaps = g, append(gaps, g)
+		}
+		g.slots, g.work, g.spread = g.slots+missing, g.work+work, g.spread+spread
+	}
+	return gaps, wanted
+}
+
+// lasts reports whether a pilot will still take a class's tasks when a successor asked for now could start.
+func (q *Queue) lasts(now time.Time, p *Pilot, c *Class) bool {
+	lead := min(time.Minute+q.startLag(now), max(p.Shape.Time-c.Room, 0)/4)
+	return q.takes(p, c, now.Add(lead))
+}
+
+// pilotFor returns the next allocation for a gap, or nil if the site's limits allow none.
+func (q *Queue) pilotFor(now time.Time, g *gap, pilots []*Pilot) *Pilot {
+	c := g.class
+	part := q.partition(c.Partition)
+	if part == nil || q.Blocked(now, c) != "" {
+		return nil
+	}
+	slots := min(g.slots, c.HostSlots)
+	useful, waiting, cpus := 0, 0, 0
+	for _, p := range pilots {
+		cpus += p.Shape.Size.CPUs
+		if q.lasts(now, p, c) {
+			useful += p.Shape.Size.Holds(c.Need)
+		}
+		if !p.Live() && p.Class == c.Key {
+			waiting++
+		}
+	}
+	s := q.setbacks[c.Key]
+	if waiting >= cmp.Or(q.rules.MaxQueued, math.MaxInt) || len(pilots) >= cmp.Or(q.rules.MaxPilots, math.MaxInt) ||
+		waiting > 0 && s != nil && s.failures > 0 {
+		return nil
+	}
+	slots = min(slots, c.Slots-useful)
+	if q.rules.CPUs > 0 {
+		slots = min(slots, (q.rules.CPUs-cpus)/c.Need.CPUs)
+	}
+	if slots <= 0 {
+		return nil
+	}
+	// What fits a host's idle cores starts now. Otherwise a part of a host is had sooner than a whole one.
+	slots = min(slots, cmp.Or(part.idleSlots(c, pilots), max(c.HostSlots/4, 1)))
+
+	p := &Pilot{Shape: c.Shape, Partition: c.Partition, Class: c.Key}
+	busy := time.Duration(min(g.work/float64(min(g.spread, c.Slots)), maxBusy.Seconds()) * float64(time.Second))
+	p.Shape.Time = pilotTime(c, busy)
+	if s != nil && now.Sub(s.at) < remember {
+		if p.shrunk = s.shrunk; p.shrunk > 0 {
+			slots = max(slots/4, 1)
+		}
+		if p.shrunk > 1 {
+			slots, p.Shape.Time = 1, min(p.Shape.Time, c.Room)
+		}
+	}
+	p.Shape.Size = job.Resources{}.Plus(c.Need, slots)
+	return p
+}
+
+// A pilot asks for time to start tasks during at least minBusy and at most maxBusy; longer ones backfill badly.
+const (
+	minBusy = 10 * time.Minute
+	maxBusy = 4 * time.Hour
+)
+
+// pilotTime is the time to ask for, for a slot with so much work ahead of it.
+func pilotTime(c *Class, busy time.Duration) time.Duration {
+	switch {
+	case c.Room == 0:
+		return 0
+	case c.Own:
+		return lesser(c.Room+work.Slack, c.MaxTime)
+	}
+	return lesser(c.Room+min(max(busy, minBusy), maxBusy), c.MaxTime)
+}
+
+// idleSlots is the most slots that one host has idle, once the site's pilots that the snapshot does not show as running
+// have taken the emptiest hosts.
+func (p *partition) idleSlots(c *Class, pilots []*Pilot) int {
+	var idle []int
+	for _, h := range p.Hosts {
+		k := kind{size: job.Resources{CPUs: h.FreeCPUs, MemMB: h.MemMB, GPUs: h.FreeGPUs}, gpuType: h.GPUType}
+		idle = append(idle, k.usable(c.GPUType).Holds(c.Need))
+	}
+	taken := -p.ours.CPUs
+	for _, pilot := range pilots {
+		if pilot.Partition == p.Name {
+			taken += pilot.Shape.Size.CPUs
+		}
+	}
+	if taken < 0 {
+		idle = append(idle, -taken/c.Need.CPUs)
+	}
+	slices.Sort(idle)
+	taken = ceil(max(taken, 0), c.Need.CPUs)
+	best := 0
+	for _, n := range slices.Backward(idle) {
+		best = max(best, n-taken)
+		taken = max(taken-n, 0)
+	}
+	return best
+}
+
+// inTheWay returns a pilot that has had its turn, if a class has none only because of the site's limits.
+func (q *Queue) inTheWay(now time.Time, c *Class, pilots []*Pilot) *Pilot {
+	if q.Blocked(now, c) != "" || slices.ContainsFunc(pilots, func(p *Pilot) bool { return p.Closed || q.takes(p, c, now) }) {
+		return nil
+	}
+	for _, p := range pilots {
+		if p.Live() && now.Sub(p.Began) > minBusy {
+			return p
+		}
+	}
+	return nil
+}

@@ -1,0 +1,282 @@
+package seller
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/souk/souk/market/ledger"
+	"github.com/souk/souk/market/span"
+	"github.com/souk/souk/negotiation"
+	"github.com/souk/souk/negotiation/queue"
+	"github.com/souk/souk/negotiation/work"
+)
+
+// contract is an accepted award. Its terms and each of its entries are records of their own.
+type contract struct {
+	Buyer string                 `msgpack:"buyer"`
+	ID    negotiation.ContractID `msgpack:"id"`
+	// Rank is its place among all the site's contracts.
+	Rank uint64 `msgpack:"rank"`
+	// Heard is the version of the last order applied.
+	Heard     uint64   `msgpack:"heard"`
+	Held      span.Set `msgpack:"held,omitempty"`
+	Cancelled span.Set `msgpack:"cancelled,omitempty"`
+	// Recall is the number of the last recall, and Owed how many tasks it may still take.
+	Recall int `msgpack:"recall,omitempty"`
+	Owed   int `msgpack:"owed,omitempty"`
+	// Received counts the entries that the buyer has.
+	Received int `msgpack:"received,omitempty"`
+	// Ready is set once the inputs are here.
+	Ready bool `msgpack:"ready,omitempty"`
+	// Disowned is set when there is no buyer any more to give results to.
+	Disowned bool `msgpack:"disowned,omitempty"`
+	// Ran is the tasks that have ended by themselves, and their time.
+	Ran ledger.Bill `msgpack:"ran"`
+
+	key    string
+	terms  negotiation.Terms
+	demand queue.Demand
+	leases []*lease
+	// entries are those that the buyer has not received, and draft is the one still being written.
+	entries []negotiation.Entry
+	draft   negotiation.Entry
+	// kept is the bytes of the entries' messages and of their files.
+	kept weight
+	// sent counts the entries sent, and repeats the times in a row that some went unconfirmed.
+	sent, repeats int
+	resend        negotiation.Alarm
+	waits         string
+
+	fetching      bool
+	fetchFailures int
+	fetchFailure  string
+	refetch       negotiation.Alarm
+}
+
+func (s *Seller) add(c *contract) {
+	t := &c.terms
+	c.demand = queue.Demand{Job: jobKey(c.Buyer, c.ID.Epoch, t.JobNumber), Need: t.Step.Need, Lanes: t.Lanes}
+	c.sent = c.Received
+	c.resend.Ring = func(time.Time) {
+		c.sent = c.Received
+		c.repeats++
+		s.news.Add(c)
+	}
+	c.refetch.Ring = func(time.Time) { s.fetch(c) }
+	s.contracts[c.key], s.line = c, append(s.line, c)
+}
+
+func (s *Seller) restoreContracts(records negotiation.Reader) error {
+	err := negotiation.Each(records, contractsKey, func(_ string, c *contract) error {
+		c.key = c.ID.Key(c.Buyer)
+		if _, err := negotiation.Get(records, termsKey+c.key, &c.terms); err != nil {
+			return err
+		}
+		s.add(c)
+		s.fetch(c)
+		s.news.Add(c)
+		return negotiation.Each(records, entriesKey+c.key+"/", func(_ string, e *negotiation.Entry) error {
+			c.entries, c.kept = append(c.entries, *e), c.kept.plus(e, 1)
+			return nil
+		})
+	})
+	slices.SortFunc(s.line, func(a, b *contract) int { return cmp.Compare(a.Rank, b.Rank) })
+	return err
+}
+
+// Order brings a contract up to the buyer's position, and always answers.
+func (s *Seller) Order(now time.Time, buyer string, o *negotiation.Order) {
+	c := s.contracts[o.Contract.Key(buyer)]
+	if c == nil {
+		if c = s.accept(buyer, o); c == nil {
+			s.Out.Send(buyer, negotiation.Message{Statement: &negotiation.Statement{Contract: o.Contract, Closed: true}})
+			s.Out.Urgent = true
+			return
+		}
+	}
+	s.news.Add(c)
+	if o.Disown {
+		s.disown(c)
+	}
+	if o.Version <= c.Heard {
+		return
+	}
+	c.Heard = o.Version
+	s.touch(c)
+	s.receipt(now, c, o.Receipt)
+	s.cancel(c, o.Cancelled)
+	if o.Recall.Number > c.Recall {
+		c.Recall, c.Owed, s.Out.Urgent = o.Recall.Number, o.Recall.Count, true
+		s.repay(c)
+		for _, l := range c.leases {
+			if c.Owed > 0 {
+				s.release(l)
+			}
+		}
+	}
+}
+
+// accept makes a contract of an award that has not been seen before. One that the site cannot honour is still made,
+// and declined in its first entry.
+func (s *Seller) accept(buyer string, o *negotiation.Order) *contract {
+	seen := seenKey + buyer + "/" + o.Contract.Epoch
+	if o.SellerEpoch != s.Epoch || s.seen[seen].Has(o.Contract.Number) {
+		return nil
+	}
+	s.seen[seen] = s.seen[seen].Union(span.Of(o.Contract.Number))
+	negotiation.Put(&s.Out, seen, s.seen[seen])
+	if o.Award == nil {
+		return nil
+	}
+	s.counters.Contracts++
+	negotiation.Put(&s.Out, countersKey, s.counters)
+	c := &contract{Buyer: buyer, ID: o.Contract, Rank: s.counters.Contracts, Held: o.Award.Tasks, key: o.Contract.Key(buyer), terms: *o.Award}
+	negotiation.Put(&s.Out, termsKey+c.key, c.terms)
+	class, refusal := s.admit(buyer, &c.terms.Step, c.terms.Attempt)
+	s.add(c)
+	s.touch(c)
+	s.Out.Urgent = true
+	switch {
+	case refusal != nil:
+		s.decline(c, refusal.Reason)
+	case s.rate(class) > c.terms.Rate:
+		s.decline(c, "its price has risen since its bid")
+	default:
+		c.demand.Class, c.demand.Need = class, class.Need
+		c.Ready = len(c.terms.Step.Files()) == 0
+		s.fetch(c)
+	}
+	return c
+}
+
+// touch notes that a contract has changed.
+func (s *Seller) touch(c *contract) {
+	s.changed.Add(c)
+	s.news.Add(c)
+	s.unsettled = true
+}
+
+// giveBack returns held tasks to the buyer.
+func (s *Seller) giveBack(c *contract, tasks span.Set) {
+	if !tasks.Empty() {
+		c.Held, c.draft.Returned = c.Held.Minus(tasks), c.draft.Returned.Union(tasks)
+		s.touch(c)
+		s.Out.Urgent = true
+	}
+}
+
+func (s *Seller) decline(c *contract, reason string) {
+	if !c.Held.Empty() {
+		c.draft.Declined = negotiation.Clip(reason)
+		s.giveBack(c, c.Held)
+	}
+}
+
+// repay gives the buyer the held tasks that its recall is still owed.
+func (s *Seller) repay(c *contract) {
+	tasks := c.Held.Last(c.Owed)
+	c.Owed -= tasks.Len()
+	s.giveBack(c, tasks)
+}
+
+func (s *Seller) cancel(c *contract, tasks span.Set) {
+	if tasks = tasks.Minus(c.Cancelled); tasks.Empty() {
+		return
+	}
+	c.Cancelled, s.Out.Urgent = c.Cancelled.Union(tasks), true
+	s.giveBack(c, c.Held.Intersect(tasks))
+	for _, l := range c.leases {
+		s.cancelLeased(l, tasks)
+	}
+}
+
+// disown stops a contract whose buyer is gone, and drops its results.
+func (s *Seller) disown(c *contract) {
+	if !c.Disowned {
+		c.Disowned = true
+		s.cancel(c, c.terms.Tasks)
+		s.touch(c)
+	}
+}
+
+func (s *Seller) fetch(c *contract) {
+	if !c.Ready && !c.fetching && !c.Held.Empty() {
+		c.fetching = true
+		s.Out.Fetches = append(s.Out.Fetches, negotiation.Fetch{Site: c.Buyer, Contract: c.ID, Inputs: true, Files: c.terms.Step.Files()})
+	}
+}
+
+// Fetched takes the answer to a fetch of inputs.
+func (s *Seller) Fetched(now time.Time, f negotiation.Fetch, end negotiation.Fetched) {
+	c := s.contracts[f.Contract.Key(f.Site)]
+	if c == nil {
+		return
+	}
+	c.fetching, c.fetchFailure = false, end.Failure
+	s.touch(c)
+	switch {
+	case end.Failure == "":
+		c.Ready, s.Out.Urgent = true, true
+	case len(end.Missing) > 0:
+		s.decline(c, "it could not get the inputs: "+end.Failure)
+	default:
+		s.Clock.Set(&c.refetch, now.Add(negotiation.Resend(c.fetchFailures)))
+		c.fetchFailures++
+	}
+}
+
+// pace is how long the contract's tasks take, as far as can be told.
+func (c *contract) pace(now time.Time) pace {
+	p := pace{ended: c.Ran.Attempts, took: float64(c.Ran.Micros) / 1e6}
+	for _, l := range c.leases {
+		for _, r := range l.Running {
+			p.running++
+			p.runningFor += max(now.Sub(r.Noticed), 0).Seconds()
+		}
+	}
+	return p
+}
+
+// waits says why none of a contract's held tasks can start, if that is so.
+func (s *Seller) waits(now time.Time, c *contract) string {
+	class := c.demand.Class
+	switch {
+	case c.Held.Empty():
+		return ""
+	case !c.Ready && c.fetchFailure != "":
+		return negotiation.Clip("it cannot fetch the inputs: " + c.fetchFailure)
+	case !c.Ready:
+		return "it is fetching the inputs"
+	case class == nil:
+		return "it cannot yet use its batch system"
+	case !c.demand.Ready:
+		return "it keeps too many results that have not been collected"
+	case len(c.leases) > 0:
+		return ""
+	}
+	for _, a := range s.allocations {
+		if p := &a.Pilot; !p.Live() && !p.Closed && p.Partition == class.Partition {
+			if s.config.Rules.LRM == queue.Local {
+				return ""
+			}
+			return negotiation.Clip(a.describe(s.config.Rules.LRM))
+		}
+	}
+	return negotiation.Clip(cmp.Or(s.queue.Blocked(now, class), "other tasks hold what it has to offer"))
+}
+
+// Running finds the lease in which a buyer's task runs.
+func (s *Seller) Running(buyer string, id negotiation.ContractID, task int) (work.Tag, work.LeaseID, bool) {
+	if c := s.contracts[id.Key(buyer)]; c != nil {
+		for _, l := range c.leases {
+			if l.Tasks.Has(task) {
+				return l.allocation.Tag, l.ID, true
+			}
+		}
+	}
+	return "", 0, false
+}
+
+func (c *contract) entryKey(n int) string { return fmt.Sprintf("%s%s/%012d", entriesKey, c.key, n) }

@@ -1,0 +1,188 @@
+package seller
+
+import (
+	"slices"
+	"time"
+
+	"github.com/souk/souk/market/span"
+	"github.com/souk/souk/negotiation/queue"
+	"github.com/souk/souk/negotiation/work"
+)
+
+// lease is tasks that an agent has been given and has not accounted for. Any of them may have started.
+type lease struct {
+	ID       work.LeaseID  `msgpack:"id"`
+	Contract string        `msgpack:"contract"`
+	Tasks    span.Set      `msgpack:"tasks"`
+	At       time.Time     `msgpack:"at"`
+	Limit    time.Duration `msgpack:"limit,omitempty"`
+	Running  []running     `msgpack:"running,omitempty"`
+	// Ahead is set if it was given before there was room to run it all, until the agent is asked to release the rest.
+	Ahead bool `msgpack:"ahead,omitempty"`
+	// Releasing is set while the answer to that is awaited.
+	Releasing bool `msgpack:"releasing,omitempty"`
+
+	contract   *contract
+	allocation *allocation
+	// since is when it was given or last gave a result.
+	since time.Time
+	view  queue.Load
+}
+
+type running struct {
+	Task int `msgpack:"task"`
+	// At is the start by the agent's clock, and Noticed when this node heard of it, by its own.
+	At      time.Time `msgpack:"at"`
+	Noticed time.Time `msgpack:"noticed"`
+}
+
+func (l *lease) load() *queue.Load {
+	l.view = queue.Load{Demand: &l.contract.demand, Tasks: l.Tasks.Len(), Since: l.since, Started: l.view.Started[:0]}
+	for _, r := range l.Running {
+		l.view.Started = append(l.view.Started, r.Noticed)
+	}
+	return &l.view
+}
+
+// refresh brings each contract's demand up to date, and gives back what cannot run here after all.
+func (s *Seller) refresh(now time.Time) {
+	kept := map[string]weight{}
+	for _, c := range s.line {
+		w := kept[c.Buyer]
+		kept[c.Buyer] = weight{w.inline + c.kept.inline, w.files + c.kept.files}
+	}
+	pilots := s.pilots()
+	for _, c := range s.line {
+		d, step := &c.demand, &c.terms.Step
+		if d.Class == nil && (!c.Held.Empty() || len(c.leases) > 0) {
+			// The contract is from before a restart, and the site may have changed.
+			class, refusal := s.queue.Admit(step, c.terms.Attempt)
+			if class != nil {
+				d.Class, d.Need = class, class.Need
+			} else if refusal.Final {
+				s.decline(c, refusal.Reason)
+			}
+		}
+		if d.Class != nil && !c.Held.Empty() {
+			if reason := s.queue.Stranded(now, d.Class, pilots); reason != "" {
+				s.decline(c, reason)
+			}
+		}
+		d.Ready = c.Ready && kept[c.Buyer].inline < maxKeptInline && kept[c.Buyer].files < maxKeptFiles
+		if c.Ran.Attempts > 0 || len(c.leases) > 0 || d.TaskTime == 0 {
+			d.TaskTime, _ = s.taskTime(step, c.pace(now), 0)
+		}
+		// If an agent dies, all that it was given may have started. That must be little where it cannot be run again.
+		d.Eager = c.Ran.Attempts > 0 && step.Repeatable() && (d.Class == nil || !d.Class.Own)
+		for _, l := range c.leases {
+			if l.Ahead && now.Sub(l.At) > 3*queue.Horizon {
+				s.release(l)
+			}
+		}
+		if c.Owed > 0 && !slices.ContainsFunc(c.leases, func(l *lease) bool { return l.Releasing }) {
+			c.Owed = 0
+			s.changed.Add(c)
+		}
+	}
+}
+
+func (s *Seller) dispatch(now time.Time) {
+	grants := s.queue.Dispatch(now, s.demands(), s.pilots())
+	if len(grants) == 0 {
+		return
+	}
+	contracts := make(map[*queue.Demand]*contract, len(s.line))
+	for _, c := range s.line {
+		contracts[&c.demand] = c
+	}
+	for _, g := range grants {
+		c, a := contracts[g.Demand], s.allocationOf(g.Pilot)
+		a.LastLease++
+		l := &lease{
+			ID: a.LastLease, Contract: c.key, Tasks: c.Held.First(g.Tasks), At: now, Limit: a.Pilot.Limit(now, c.demand.Class),
+			Ahead: c.demand.Eager, contract: c, allocation: a, since: now,
+		}
+		c.Held, c.leases, c.demand.Served = c.Held.Minus(l.Tasks), append(c.leases, l), now
+		a.Leases, a.Pilot.Used = append(a.Leases, l), true
+		s.tellLease(l)
+		if a.Pilot.Shape.Own {
+			s.retire(a)
+		}
+		s.changed.Add(c)
+		s.moved.Add(a)
+		s.Out.Urgent = true
+	}
+}
+
+func (s *Seller) tellLease(l *lease) {
+	c := l.contract
+	step := c.terms.Step
+	step.Need = c.demand.Need
+	s.tell(l.allocation, work.Order{Lease: &work.Lease{
+		ID: l.ID, Key: c.demand.Job, Job: c.terms.Job, JobNumber: c.terms.JobNumber, JobName: c.terms.JobName,
+		Step: step, Tasks: l.Tasks, Attempt: c.terms.Attempt, Limit: l.Limit,
+	}})
+}
+
+// release asks an agent for a lease's unstarted tasks.
+func (s *Seller) release(l *lease) {
+	l.Ahead = false
+	s.moved.Add(l.allocation)
+	if !l.Releasing && l.Tasks.Len() > len(l.Running) {
+		l.Releasing, s.Out.Urgent = true, true
+		s.tell(l.allocation, work.Order{Release: l.ID})
+	}
+}
+
+func (s *Seller) cancelLeased(l *lease, tasks span.Set) {
+	if tasks = l.Tasks.Intersect(tasks); !tasks.Empty() {
+		s.tell(l.allocation, work.Order{Cancel: &work.Cancel{Lease: l.ID, Tasks: tasks}})
+	}
+}
+
+// take removes tasks from a lease, and the lease with its last one.
+func (s *Seller) take(l *lease, tasks span.Set) {
+	c, a := l.contract, l.allocation
+	l.Tasks = l.Tasks.Minus(tasks)
+	l.Running = slices.DeleteFunc(l.Running, func(r running) bool { return tasks.Has(r.Task) })
+	s.touch(c)
+	if !l.Tasks.Empty() {
+		return
+	}
+	is := func(o *lease) bool { return o == l }
+	c.leases, a.Leases = slices.DeleteFunc(c.leases, is), slices.DeleteFunc(a.Leases, is)
+	if len(c.leases) == 0 && c.Held.Empty() {
+		s.Out.Urgent = true
+		if c.Ran.Attempts > 0 {
+			s.history.note(&c.terms.Step, c.Ran.Mean())
+		}
+	}
+}
+
+func (s *Seller) running(now time.Time, l *lease, r *work.Running) {
+	if l != nil && l.Tasks.Has(r.Task) && !slices.ContainsFunc(l.Running, func(o running) bool { return o.Task == r.Task }) {
+		l.Running = append(l.Running, running{r.Task, r.Started, now})
+		s.news.Add(l.contract)
+	}
+}
+
+func (s *Seller) finished(now time.Time, l *lease, r work.Result) {
+	if l != nil && l.Tasks.Has(r.Task) {
+		l.since = now
+		s.settle(now, l, r)
+		s.take(l, one(r.Task))
+	}
+}
+
+// returned holds tasks again that their agent did not start.
+func (s *Seller) returned(l *lease, tasks span.Set) {
+	if l == nil {
+		return
+	}
+	c := l.contract
+	tasks = l.Tasks.Intersect(tasks)
+	l.Releasing, c.Held = false, c.Held.Union(tasks)
+	s.take(l, tasks)
+	s.giveBack(c, tasks.Intersect(c.Cancelled))
+	s.repay(c)
+}

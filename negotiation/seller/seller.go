@@ -1,0 +1,206 @@
+// Package seller is the machine that bids for tasks and sees them run.
+//
+// A task of a contract is in one of three places: held by the seller, leased to an agent, or settled in an entry for
+// the buyer. Only a held task is ever returned, and a leased one becomes held again only on its agent's word, so no
+// task that may have started is offered to another site. Package queue makes the scheduling decisions.
+package seller
+
+import (
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/souk/souk/availability"
+	"github.com/souk/souk/market/money"
+	"github.com/souk/souk/market/span"
+	"github.com/souk/souk/negotiation"
+	"github.com/souk/souk/negotiation/queue"
+	"github.com/souk/souk/store/blob"
+)
+
+// Config is what the operator says about selling.
+type Config struct {
+	Rules queue.Rules
+	// Price is for a core-hour and GPUPrice for a GPU-hour.
+	Price, GPUPrice money.Amount
+	// Private keeps the site for its own jobs.
+	Private bool
+}
+
+// The seller's records. Those of a contract end in its Key.
+const (
+	contractsKey   = "seller/contract/"
+	termsKey       = "seller/terms/"
+	entriesKey     = "seller/entry/"
+	allocationsKey = "seller/allocation/"
+	seenKey        = "seller/seen/"
+	countersKey    = "seller/counters"
+)
+
+type counters struct {
+	Contracts   uint64 `msgpack:"contracts"`
+	Allocations uint64 `msgpack:"allocations"`
+}
+
+// Seller is one site's selling side.
+type Seller struct {
+	*negotiation.Context
+	config   Config
+	queue    *queue.Queue
+	counters counters
+	history  history
+	// Trouble, while set, is why the site takes no new work.
+	Trouble string
+
+	contracts map[string]*contract
+	// line and allocations are oldest first.
+	line        []*contract
+	allocations []*allocation
+	// seen holds the number of every contract ever taken, by buyer and epoch, so that a late copy of an award does
+	// not run its tasks again.
+	seen map[string]span.Set
+
+	// unsettled is set when the queue should be run at the end of the batch.
+	unsettled     bool
+	review        negotiation.Alarm
+	changed, news negotiation.Dirty[*contract]
+	moved         negotiation.Dirty[*allocation]
+}
+
+// Open returns the seller as its records left it, and resumes its allocations and statements.
+func Open(now time.Time, ctx *negotiation.Context, config Config, records negotiation.Reader) (*Seller, error) {
+	s := &Seller{
+		Context: ctx, config: config, queue: queue.New(config.Rules, tagPrefix(ctx.Epoch)), history: history{},
+		contracts: map[string]*contract{}, seen: map[string]span.Set{}, unsettled: true,
+	}
+	s.review.Ring = func(time.Time) { s.unsettled = true }
+	if _, err := negotiation.Get(records, countersKey, &s.counters); err != nil {
+		return nil, err
+	}
+	if err := negotiation.Each(records, seenKey, func(key string, seen *span.Set) error {
+		s.seen[key] = *seen
+		return nil
+	}); err != nil {
+		return nil, err
+	}
+	if err := s.restoreContracts(records); err != nil {
+		return nil, err
+	}
+	return s, s.restoreAllocations(now, records)
+}
+
+// Observe takes a fresh view of the LRM.
+func (s *Seller) Observe(now time.Time, snapshot availability.Snapshot) {
+	s.queue.Observe(now, snapshot, s.pilots())
+	s.unsettled = true
+}
+
+// Outage notes why the LRM could not be asked.
+func (s *Seller) Outage(reason string) { s.queue.Outage, s.unsettled = reason, true }
+
+// Reached repeats at once what a buyer that was out of reach has not confirmed.
+func (s *Seller) Reached(buyer string) {
+	for _, c := range s.line {
+		if c.Buyer == buyer {
+			c.sent, c.repeats = c.Received, 0
+			s.news.Add(c)
+			s.fetch(c)
+		}
+	}
+}
+
+// MembersChanged stops the work of buyers that have left the grid.
+func (s *Seller) MembersChanged() {
+	for _, c := range s.line {
+		if _, member := s.Members[c.Buyer]; !member {
+			s.disown(c)
+		}
+	}
+}
+
+// Load sums the site up for its report.
+func (s *Seller) Load() availability.Load {
+	load := s.queue.Load(s.demands(), s.pilots())
+	load.Price = int64(s.config.Price)
+	if s.Trouble != "" {
+		load.Trouble = s.Trouble
+	}
+	load.Trouble = negotiation.Clip(load.Trouble)
+	return load
+}
+
+// Files lists the files that contracts still need.
+func (s *Seller) Files() []blob.Ref {
+	var refs []blob.Ref
+	for _, c := range s.line {
+		refs = append(refs, c.terms.Step.Files()...)
+		refs = append(refs, c.draft.Files()...)
+		for i := range c.entries {
+			refs = append(refs, c.entries[i].Files()...)
+		}
+	}
+	return refs
+}
+
+// Settle runs the queue if anything has changed. It may make the batch urgent.
+func (s *Seller) Settle(now time.Time) {
+	if !s.unsettled {
+		return
+	}
+	s.unsettled = false
+	s.refresh(now)
+	s.dispatch(now)
+	s.provision(now)
+	busy := false
+	for _, c := range s.line {
+		if waits := s.waits(now, c); waits != c.waits {
+			c.waits = waits
+			s.news.Add(c)
+		}
+		busy = busy || !c.Held.Empty() || slices.ContainsFunc(c.leases, func(l *lease) bool { return l.Ahead })
+	}
+	if busy {
+		s.Clock.SetBy(&s.review, now.Add(queue.Horizon))
+	}
+}
+
+// Flush ends a batch: it adds the records of all that changed, and the statements that tell buyers so.
+func (s *Seller) Flush(now time.Time) {
+	for c := range s.changed.Drain {
+		s.store(c)
+	}
+	for c := range s.news.Drain {
+		s.state(now, c)
+	}
+	for a := range s.moved.Drain {
+		s.storeAllocation(a)
+	}
+}
+
+// Pending reports whether Flush has anything to add.
+func (s *Seller) Pending() bool { return s.changed.Len()+s.news.Len()+s.moved.Len() > 0 }
+
+func (s *Seller) demands() []*queue.Demand {
+	demands := make([]*queue.Demand, len(s.line))
+	for i, c := range s.line {
+		c.demand.Held = c.Held.Len()
+		demands[i] = &c.demand
+	}
+	return demands
+}
+
+func (s *Seller) pilots() []*queue.Pilot {
+	pilots := make([]*queue.Pilot, len(s.allocations))
+	for i, a := range s.allocations {
+		a.Pilot.Loads = a.Pilot.Loads[:0]
+		for _, l := range a.Leases {
+			a.Pilot.Loads = append(a.Pilot.Loads, l.load())
+		}
+		pilots[i] = &a.Pilot
+	}
+	return pilots
+}
+
+func jobKey(buyer, epoch string, number uint64) string {
+	return fmt.Sprintf("%s/%s/%d", buyer, epoch, number)
+}

@@ -1,0 +1,131 @@
+package seller
+
+import (
+	"slices"
+	"time"
+
+	"github.com/souk/souk/market/ledger"
+	"github.com/souk/souk/negotiation"
+	"github.com/souk/souk/negotiation/work"
+)
+
+const (
+	// maxEntry and maxWindow bound the bytes of an entry, and of the entries that are on their way unconfirmed.
+	maxEntry  = 256 << 10
+	maxWindow = 4 << 20
+	// No more of a buyer's tasks are leased while its uncollected results weigh more than these.
+	maxKeptInline = 64 << 20
+	maxKeptFiles  = 20 << 30
+)
+
+// weight is the bytes that entries hold in memory and in files.
+type weight struct{ inline, files int64 }
+
+func (w weight) plus(e *negotiation.Entry, sign int64) weight {
+	w.inline += sign * int64(e.Weight())
+	for _, f := range e.Files() {
+		w.files += sign * f.Size
+	}
+	return w
+}
+
+// seal turns a contract's draft into stored entries.
+func (s *Seller) seal(c *contract) {
+	rest := c.draft
+	c.draft = negotiation.Entry{}
+	for len(rest.Results)+len(rest.Returned)+len(rest.Lost) > 0 {
+		e, n := rest, 0
+		for size := 0; n < len(rest.Results) && size < maxEntry; n++ {
+			size += rest.Results[n].Weight()
+		}
+		e.Results, rest = rest.Results[:n], negotiation.Entry{Results: rest.Results[n:]}
+		negotiation.Put(&s.Out, c.entryKey(c.Received+len(c.entries)), e)
+		c.entries, c.kept = append(c.entries, e), c.kept.plus(&e, 1)
+	}
+}
+
+// drop forgets the entries before number n.
+func (s *Seller) drop(c *contract, n int) {
+	for ; c.Received < n; c.Received++ {
+		s.Out.Delete(c.entryKey(c.Received))
+		c.kept = c.kept.plus(&c.entries[0], -1)
+		c.entries = c.entries[1:]
+	}
+	c.sent = max(c.sent, c.Received)
+}
+
+func (s *Seller) receipt(now time.Time, c *contract, r negotiation.Receipt) {
+	if r.Entries <= c.Received || r.Entries > c.Received+len(c.entries) {
+		return
+	}
+	s.drop(c, r.Entries)
+	c.repeats = 0
+	s.Clock.Clear(&c.resend)
+	if r.Bill.Attempts > 0 {
+		negotiation.Put(&s.Out, negotiation.Sold+c.key, ledger.Entry{Buyer: c.Buyer, Seller: s.Site, Job: c.terms.Job, At: now, Bill: r.Bill})
+	}
+}
+
+// store records a contract, or forgets it if nothing of it is left.
+func (s *Seller) store(c *contract) {
+	s.seal(c)
+	if c.Disowned {
+		s.drop(c, c.Received+len(c.entries))
+	}
+	if !c.Held.Empty() || len(c.leases) > 0 || len(c.entries) > 0 {
+		negotiation.Put(&s.Out, contractsKey+c.key, c)
+		return
+	}
+	s.Out.Delete(contractsKey + c.key)
+	s.Out.Delete(termsKey + c.key)
+	s.Clock.Clear(&c.resend)
+	s.Clock.Clear(&c.refetch)
+	delete(s.contracts, c.key)
+	s.line = slices.DeleteFunc(s.line, func(o *contract) bool { return o == c })
+}
+
+// state sends the seller's position, with as many unsent entries as the window allows.
+func (s *Seller) state(now time.Time, c *contract) {
+	if c.Disowned {
+		return
+	}
+	st := &negotiation.Statement{Contract: c.ID, Closed: true}
+	if s.contracts[c.key] == c {
+		st = &negotiation.Statement{Contract: c.ID, Heard: c.Heard, From: c.sent, Waits: c.waits}
+		window := 0
+		for i := 0; i < len(c.entries) && window < maxWindow; i++ {
+			window += c.entries[i].Weight()
+			if c.Received+i == c.sent {
+				st.Entries = append(st.Entries, c.entries[i])
+				c.sent++
+			}
+		}
+		for _, l := range c.leases {
+			for _, r := range l.Running {
+				st.Running = append(st.Running, negotiation.Started{Task: r.Task, At: r.At})
+			}
+		}
+		if len(c.entries) > 0 && !c.resend.IsSet() {
+			s.Clock.Set(&c.resend, now.Add(negotiation.Resend(c.repeats)))
+		}
+	}
+	s.Out.Send(c.Buyer, negotiation.Message{Statement: st})
+}
+
+// settle adds a task's result to its contract.
+func (s *Seller) settle(now time.Time, l *lease, r work.Result) {
+	c := l.contract
+	// No agent's word makes a task longer than this site's own clock allows.
+	r.Took = min(r.Took, max(now.Sub(l.At), 0))
+	// When a task may take all of an allocation, the LRM's limit can come just before the agent's.
+	if r.Outcome == work.Lost && l.Limit > 0 && l.allocation.Pilot.Shape.Time > 0 && r.Took >= l.Limit-l.Limit/50 {
+		r.Outcome, r.Note = work.TimedOut, "it reached its time limit"
+	}
+	if r.Outcome != work.Exited && r.Exit == 0 {
+		r.Exit = 1
+	}
+	if r.Outcome == work.Exited || r.Outcome == work.TimedOut {
+		c.Ran = c.Ran.Add(r.Took, 0)
+	}
+	c.draft.Results = append(c.draft.Results, r)
+}
