@@ -1,0 +1,168 @@
+package mesh
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+)
+
+const (
+	anyPort  = "127.0.0.1:0"
+	noPort   = ""
+	patience = time.Minute
+	// poison is a payload that every test node's OnMessage refuses.
+	poison = "poison"
+)
+
+// node is a mesh that records what it is told, as "from:payload".
+type node struct {
+	*Mesh
+	t testing.TB
+
+	mu       sync.Mutex
+	messages []string
+	reports  []string
+}
+
+func start(t testing.TB, name, listen string) *node {
+	t.Helper()
+	return startWith(t, Config{Home: t.TempDir(), Name: name, Listen: listen})
+}
+
+func startWith(t testing.TB, cfg Config) *node {
+	t.Helper()
+	n := &node{t: t}
+	record := func(into *[]string, from string, payload []byte) {
+		n.mu.Lock()
+		defer n.mu.Unlock()
+		*into = append(*into, from+":"+string(payload))
+	}
+	cfg.OnReport = func(from string, payload []byte) { record(&n.reports, from, payload) }
+	cfg.OnMessage = func(from string, payload []byte) error {
+		record(&n.messages, from, payload)
+		if string(payload) == poison {
+			return errors.New("poisoned")
+		}
+		return nil
+	}
+	var err error
+	n.Mesh, err = Open(cfg)
+	must(t, err)
+	t.Cleanup(func() { must(t, n.Close()) })
+	n.Start()
+	return n
+}
+
+// stop closes the node and returns what starts it again on the same port.
+func (n *node) stop() (restart func() *node) {
+	cfg := n.cfg
+	cfg.Listen = n.Addr()
+	must(n.t, n.Close())
+	return func() *node { return startWith(n.t, cfg) }
+}
+
+func (n *node) token(admin bool) string {
+	n.t.Helper()
+	token, err := n.Invite(admin, time.Hour)
+	must(n.t, err)
+	return token
+}
+
+// add starts a node and has it join n's grid.
+func (n *node) add(name, listen string, admin bool) *node {
+	n.t.Helper()
+	joiner := start(n.t, name, listen)
+	must(n.t, joiner.Join(n.t.Context(), n.token(admin)))
+	return joiner
+}
+
+func (n *node) name() string { return n.Self().Name }
+
+// sees returns the state of a site, or "absent".
+func (n *node) sees(name string) string {
+	for _, member := range n.Members() {
+		if member.Name == name {
+			return member.State.String()
+		}
+	}
+	return "absent"
+}
+
+func (n *node) heard() (messages, reports []string) {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	return slices.Clone(n.messages), slices.Clone(n.reports)
+}
+
+func (n *node) awaitState(name, state string) {
+	n.t.Helper()
+	eventually(n.t, fmt.Sprintf("%s sees %s %s", n.name(), name, state), func() bool { return n.sees(name) == state })
+}
+
+func (n *node) awaitMessage(want string) {
+	n.t.Helper()
+	eventually(n.t, n.name()+" gets the message "+want, func() bool {
+		messages, _ := n.heard()
+		return slices.Contains(messages, want)
+	})
+}
+
+func (n *node) awaitReport(want string) {
+	n.t.Helper()
+	eventually(n.t, n.name()+" gets the report "+want, func() bool {
+		_, reports := n.heard()
+		return slices.Contains(reports, want)
+	})
+}
+
+// converse checks that all the nodes are alive to each other, and hear each other's messages and reports.
+func converse(t testing.TB, nodes ...*node) {
+	t.Helper()
+	word := fmt.Sprint(time.Now().UnixNano())
+	for _, a := range nodes {
+		a.Publish([]byte(word))
+		for _, b := range nodes {
+			if a == b {
+				continue
+			}
+			a.awaitState(b.name(), "alive")
+			b.awaitReport(a.name() + ":" + word)
+			// A message may be lost while a relayed connection gives way to a direct one.
+			eventually(t, a.name()+" reaches "+b.name(), func() bool {
+				a.Send(b.name(), []byte(word))
+				messages, _ := b.heard()
+				return slices.Contains(messages, a.name()+":"+word)
+			})
+		}
+	}
+}
+
+func eventually(t testing.TB, what string, done func() bool) {
+	t.Helper()
+	ctx, cancel := context.WithTimeout(t.Context(), patience)
+	defer cancel()
+	for !done() {
+		if !sleep(ctx, 5*time.Millisecond) {
+			t.Fatalf("gave up waiting until %s", what)
+		}
+	}
+}
+
+func must(t testing.TB, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+func refused(t testing.TB, err error, want string) {
+	t.Helper()
+	if err == nil || !strings.Contains(err.Error(), want) {
+		t.Fatalf("got error %v, want one with %q", err, want)
+	}
+}
