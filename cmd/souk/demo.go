@@ -1,7 +1,6 @@
 package main
 
 import (
-	"context"
 	"errors"
 	"io"
 	"os"
@@ -35,9 +34,8 @@ The nodes are real, listen on loopback only, and are removed afterwards with all
 			ctx, stop := signal.NotifyContext(cmd.Context(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP, syscall.SIGPIPE)
 			defer stop()
 			result, err := show.Run(ctx)
-			if errors.Is(err, context.Canceled) {
-				c.remark("the demo was stopped: %v", err)
-				return interrupted
+			if errors.Is(err, demo.ErrStopped) {
+				return interruption(err.Error())
 			} else if err != nil || !c.json {
 				return err
 			}

@@ -65,7 +65,7 @@ func (c *cli) root() *cobra.Command {
 			return err
 		},
 	}
-	root.PersistentFlags().StringVar(&c.home, "home", "", "the node's folder, `DIR` (default $SOUK_HOME, or souk under $XDG_STATE_HOME)")
+	root.PersistentFlags().StringVar(&c.home, "home", "", "the `DIR` that holds the node (default $SOUK_HOME, or souk under $XDG_STATE_HOME)")
 	root.PersistentFlags().BoolVar(&c.json, "json", false, "print JSON")
 
 	group(root, "Running jobs:",
@@ -134,6 +134,11 @@ type exit int
 
 func (e exit) Error() string { return fmt.Sprintf("exit code %d", int(e)) }
 
+// interruption is the message with which a command ends on Ctrl-C.
+type interruption string
+
+func (i interruption) Error() string { return string(i) }
+
 // usageError blames the user's command line or files.
 type usageError struct{ error }
 
@@ -145,7 +150,10 @@ func exitCode(err error) int {
 	refusal, refused := errors.AsType[*api.Error](err)
 	_, misused := errors.AsType[usageError](err)
 	_, badInput := errors.AsType[*client.InputError](err)
+	_, interrupted := errors.AsType[interruption](err)
 	switch {
+	case interrupted:
+		return 130
 	case refused && refusal.NoCommand:
 		return 127
 	case misused, badInput, refused && (refusal.Status == http.StatusBadRequest || refusal.Status == http.StatusNotFound):

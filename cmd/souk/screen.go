@@ -108,12 +108,17 @@ func (s *screen) Redone(task api.Task) {
 	s.remark("%s was run again; its output above is from attempt %d, which does not count", task.Name, task.Attempt)
 }
 
-func (s *screen) remark(format string, args ...any) {
+// freshLine ends a line that a task left open, so that a message can follow.
+func (s *screen) freshLine() {
 	s.turnTo(s.err)
 	if s.midLine {
 		s.midLine = false
 		fmt.Fprintln(s.err)
 	}
+}
+
+func (s *screen) remark(format string, args ...any) {
+	s.freshLine()
 	fmt.Fprint(s.err, remarkText(format, args...))
 	_ = s.err.Flush() // A remark that cannot be made is no reason to stop.
 }
@@ -203,7 +208,7 @@ func (g *escapeGuard) resume(out []byte, b byte) (_ []byte, used bool) {
 	case held[0] == c1Lead:
 		return out, b >= 0x80 && b < 0xa0
 	case len(held) == 1 && b == '[', len(held) > 1 && len(held) < maxSequence && b >= ' ' && b < '@':
-		g.held = append(held, b)
+		g.held = append(g.held[:len(held)], b)
 		return out, true
 	case len(held) == 1 || b < '@' || b > '~':
 		return out, false

@@ -23,8 +23,6 @@ const (
 	waitRemarkGap = 30 * time.Second
 	// maxNamed bounds the failed tasks that are named one by one.
 	maxNamed = 10
-	// interrupted is what a shell gives for Ctrl-C.
-	interrupted exit = 130
 )
 
 // watcher follows jobs for run, wait and logs -f, through any restarts of the node.
@@ -37,7 +35,7 @@ type watcher struct {
 }
 
 // watching runs follow until it returns or the user presses Ctrl-C, which leaves the jobs alone and ends with the
-// remark that detached gives.
+// message that detached gives.
 func (c *cli) watching(ctx context.Context, detached func() string, follow func(context.Context, *watcher) error) error {
 	ctx, stop := signal.NotifyContext(ctx, os.Interrupt)
 	defer stop()
@@ -47,8 +45,10 @@ func (c *cli) watching(ctx context.Context, detached func() string, follow func(
 	w := &watcher{screen: c.screen(), node: c.client()}
 	err := follow(ctx, w)
 	if errors.Is(err, context.Canceled) {
-		w.remark("%s", detached())
-		err = interrupted
+		err = interruption(detached())
+	}
+	if err != nil {
+		w.freshLine()
 	}
 	if endErr := w.end(); endErr != nil {
 		return endErr

@@ -88,7 +88,7 @@ func (c *Client) open(ctx context.Context, r request) (io.ReadCloser, error) {
 		req.ContentLength = r.size
 	}
 	resp, err := c.transport.RoundTrip(req)
-	if dial, ok := errors.AsType[dialError](err); ok {
+	if dial, ok := errors.AsType[dialError](err); ok && ctx.Err() == nil {
 		return nil, dial.error
 	} else if err != nil {
 		return nil, broken(ctx, err)
@@ -106,11 +106,12 @@ func (c *Client) open(ctx context.Context, r request) (io.ReadCloser, error) {
 	return nil, refusal
 }
 
+// broken hides its cause from errors.Is, because that is often io.EOF, which would pass for a proper end.
 func broken(ctx context.Context, err error) error {
 	if ctx.Err() != nil {
 		return ctx.Err()
 	}
-	return fmt.Errorf("%w: %w", ErrBroken, err)
+	return fmt.Errorf("%w: %s", ErrBroken, err.Error())
 }
 
 // answer is a body whose failures can be told from those of whatever it is copied to.
@@ -121,7 +122,7 @@ type answer struct {
 
 func (a answer) Read(p []byte) (int, error) {
 	n, err := a.ReadCloser.Read(p)
-	if err != nil && err != io.EOF {
+	if err != nil && !errors.Is(err, io.EOF) {
 		err = broken(a.ctx, err)
 	}
 	return n, err

@@ -5,6 +5,7 @@ import (
 	"context"
 	"crypto/sha256"
 	"encoding/hex"
+	"errors"
 	"fmt"
 	"hash"
 	"io"
@@ -68,7 +69,7 @@ type verifier struct {
 func (v *verifier) Read(p []byte) (int, error) {
 	n, err := v.ReadCloser.Read(p)
 	_, _ = v.got.Write(p[:n]) // A hash takes everything.
-	if err == io.EOF && !v.got.matches(v.want) {
+	if errors.Is(err, io.EOF) && !v.got.matches(v.want) {
 		err = fmt.Errorf("the node's copy of file %s is damaged; check its disk and run the task again", v.want.Sum)
 	}
 	return n, err

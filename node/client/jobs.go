@@ -30,7 +30,19 @@ func (c *Client) Submit(ctx context.Context, spec job.Spec) (api.Submitted, erro
 
 // Jobs lists the newest jobs, at most limit of them.
 func (c *Client) Jobs(ctx context.Context, limit int) ([]api.Status, error) {
-	return ask[[]api.Status](ctx, c, get("jobs", url.Values{"limit": {strconv.Itoa(limit)}}))
+	jobs, err := ask[[]api.Status](ctx, c, get("jobs", url.Values{"limit": {strconv.Itoa(limit)}}))
+	for i := range jobs {
+		jobs[i] = filled(jobs[i])
+	}
+	return jobs, err
+}
+
+// filled makes a status encode no sites as {} and not null.
+func filled(status api.Status) api.Status {
+	if status.Sites == nil {
+		status.Sites = map[string]int{}
+	}
+	return status
 }
 
 // Status returns a job's progress as soon as it has ended or wait has passed.
@@ -40,10 +52,7 @@ func (c *Client) Status(ctx context.Context, id string, wait time.Duration) (api
 		query.Set("wait", strconv.FormatFloat(wait.Seconds(), 'f', -1, 64))
 	}
 	status, err := ask[api.Status](ctx, c, get(jobPath(id), query))
-	if status.Sites == nil {
-		status.Sites = map[string]int{}
-	}
-	return status, err
+	return filled(status), err
 }
 
 // Pin returns a job's status and its full id, which unlike "last" means the same in every later call. The id keeps the
@@ -79,7 +88,7 @@ func (c *Client) Tasks(ctx context.Context, id string, q api.TaskQuery) iter.Seq
 		defer body.Close()
 		for lines := json.NewDecoder(body); ; {
 			var task api.Task
-			if err := lines.Decode(&task); errors.Is(err, io.EOF) && !errors.Is(err, ErrBroken) {
+			if err := lines.Decode(&task); errors.Is(err, io.EOF) {
 				return
 			} else if err != nil {
 				yield(api.Task{}, fmt.Errorf("listing the tasks of %s: %w", id, err))

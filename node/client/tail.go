@@ -54,7 +54,7 @@ func (t *Tail) read(ctx context.Context, prefix bool) error {
 			return err
 		}
 		// A pending task has no attempt yet by which to judge what was given.
-		if task.Number != t.partial.Number || task.State != api.Pending && task.Attempt != t.partial.Attempt {
+		if task.Number != t.partial.Number || task.State != api.Pending && task.Attempt > t.partial.Attempt {
 			t.abandon()
 		}
 		t.next = task.Number

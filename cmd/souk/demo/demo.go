@@ -26,6 +26,9 @@ const (
 	tidyLimit = 4 * time.Second
 )
 
+// ErrStopped is the end of a demo whose context ended, and which left nothing behind.
+var ErrStopped = errors.New("the demo was stopped, and has tidied up")
+
 type site struct {
 	name, cpus, price string
 	port              bool
@@ -77,7 +80,7 @@ func (d *Demo) Run(ctx context.Context) (result Result, err error) {
 	limited, stop := context.WithTimeout(ctx, showLimit)
 	defer stop()
 	if result, err = d.show(limited); err != nil && ctx.Err() != nil {
-		err = ctx.Err()
+		err = ErrStopped
 	} else if err != nil && limited.Err() != nil {
 		err = fmt.Errorf("the demo gave up after %s, perhaps because this machine is very busy: %w", showLimit, err)
 	}
@@ -89,7 +92,9 @@ func (d *Demo) Run(ctx context.Context) (result Result, err error) {
 		}
 		d.say("The sites are still up. Try them, and then stop them:\n\n  export SOUK_HOME=%s\n  souk run -a 1-20 -- printenv SOUK_SITE\n"+
 			"  for s in %s; do souk --home %s/$s down; done; rm -r %[3]s", result.Homes[0], names(), d.dir)
-	} else if err = errors.Join(err, d.tidy(context.WithoutCancel(ctx))); err == nil {
+	} else if untidy := d.tidy(context.WithoutCancel(ctx)); untidy != nil && errors.Is(err, ErrStopped) {
+		err = untidy
+	} else if err = errors.Join(err, untidy); err == nil {
 		d.say("The sites are stopped and their files removed. To keep them and try more, run: souk demo --keep")
 	}
 	result.Took = job.InSeconds(time.Since(began))

@@ -1,0 +1,142 @@
+package client_test
+
+import (
+	"errors"
+	"fmt"
+	"net/http"
+	"os"
+	"path/filepath"
+	"strings"
+	"syscall"
+	"testing"
+
+	"github.com/souk/souk/market/job"
+	"github.com/souk/souk/node/api"
+	"github.com/souk/souk/node/client"
+	"github.com/souk/souk/node/client/fakenode"
+	"github.com/souk/souk/store/blob"
+)
+
+func sending(paths ...string) job.Draft {
+	step := job.Step{Command: []string{"true"}, Need: job.Resources{CPUs: 1}}
+	return job.Draft{Spec: job.Spec{Steps: []job.Step{step}}, Send: paths}
+}
+
+func TestWhereInputsLand(t *testing.T) {
+	top := tree(t, map[string]string{"work/a": "1", "work/sub/é b": "2", "work/empty": "", "ref.fa": "3", "other/a": "4"})
+	dir := filepath.Join(top, "work")
+	must(t, syscall.Mkfifo(filepath.Join(top, "pipe"), 0o600))
+	for _, tc := range []struct {
+		send        []string
+		want, fault string
+	}{
+		{send: []string{"a", "./sub/é b", "empty"}, want: "a, sub/é b, empty"},
+		{send: []string{"sub/"}, want: "sub/"},
+		{send: []string{"."}, want: "./"},
+		{send: []string{"../ref.fa", "../other/", dir + "/sub/é b"}, want: "ref.fa, other/, é b"},
+		{send: []string{"a", "./a", dir + "/a"}, want: "a"},
+		{send: []string{"sub/é b", "sub"}, want: "sub/"},
+		{send: []string{"./", "a"}, want: "./"},
+		{send: []string{".", "../ref.fa"}, want: "ref.fa, a, empty, sub/"},
+		{send: []string{"a", "../other/a"}, fault: "cannot send both a and ../other/a"},
+		{send: []string{"a", "nope"}, fault: "cannot send nope: there is no such file"},
+		{send: []string{"../pipe"}, fault: "it is a pipe"},
+		{send: []string{"/"}, fault: "no name"},
+	} {
+		spec, err := client.Describe(t.Context(), sending(tc.send...), dir)
+		if tc.fault != "" {
+			if _, blamed := errors.AsType[*client.InputError](err); !blamed || !strings.Contains(err.Error(), tc.fault) {
+				t.Errorf("%q: got %v, want %q", tc.send, err, tc.fault)
+			}
+			continue
+		}
+		var got []string
+		for _, in := range spec.Steps[0].Inputs {
+			got = append(got, in.Path+map[bool]string{true: "/"}[in.Folder])
+		}
+		if err != nil || strings.Join(got, ", ") != tc.want {
+			t.Errorf("%q: got %q, %v; want %q", tc.send, got, err, tc.want)
+		}
+	}
+}
+
+func TestUploadSendsOnlyWhatIsLargeAndLacking(t *testing.T) {
+	node, c := start(t)
+	big := strings.Repeat("x", blob.MaxInline+1)
+	dir := tree(t, map[string]string{"small": "s", "big": big, "same": big, "folder/f": big})
+	draft := sending("small", "big", "same", "folder")
+	draft.Spec.Steps[0].Script, draft.Script = &job.Script{Name: "s.sh"}, []byte("#!/bin/sh\n")
+	draft.Lines = []byte("one\n")
+	for range 2 {
+		spec, err := c.Upload(t.Context(), draft, dir)
+		must(t, err)
+		s := spec.Steps[0]
+		if got := string(s.Script.Body.Data) + string(s.Lines.Data) + string(s.Inputs[0].Content.Data); got != "#!/bin/sh\none\ns" {
+			t.Errorf("inline content is %q", got)
+		}
+		node.Do(func() {
+			if string(node.Files[s.Inputs[1].Content.Sum]) != big || node.Files[s.Inputs[3].Content.Sum] == nil {
+				t.Error("the node lacks a file")
+			}
+		})
+	}
+	if n := calls(node, "PUT"); n != 2 {
+		t.Errorf("%d uploads, want one for the two equal files and one for the folder", n)
+	}
+}
+
+func TestInlineContentIsBounded(t *testing.T) {
+	_, c := start(t)
+	files, names := map[string]string{}, []string{}
+	for i := range 40 {
+		names = append(names, fmt.Sprint(i))
+		files[names[i]] = fmt.Sprintf("%10000d", i)
+	}
+	spec, err := c.Upload(t.Context(), sending(names...), tree(t, files))
+	must(t, err)
+	if n := len(spec.Steps[0].Files()); n != 40-26 {
+		t.Errorf("%d inputs travel as files, want all but the 26 that fit in 256 KiB", n)
+	}
+}
+
+func TestAFileThatChangesIsAnError(t *testing.T) {
+	const size = 1 << 20
+	for name, text := range map[string]string{
+		"rewritten": strings.Repeat("b", size), "grown": strings.Repeat("a", 2*size), "shrunk": strings.Repeat("a", size/2),
+	} {
+		for _, send := range []string{"data/f", "data"} {
+			t.Run(name+" "+send, func(t *testing.T) {
+				node, c := start(t)
+				dir := tree(t, map[string]string{"data/f": strings.Repeat("a", size)})
+				node.Do(func() {
+					node.Before = func(_ http.ResponseWriter, r *http.Request) bool {
+						if r.Method == http.MethodHead {
+							_ = os.WriteFile(filepath.Join(dir, "data/f"), []byte(text), 0o644)
+						}
+						return false
+					}
+				})
+				_, err := c.Upload(t.Context(), sending(send), dir)
+				if _, blamed := errors.AsType[*client.InputError](err); !blamed || !strings.Contains(err.Error(), send+" changed") {
+					t.Errorf("got %v", err)
+				}
+			})
+		}
+	}
+}
+
+func TestARefusedUploadGivesTheNodesReason(t *testing.T) {
+	node, c := start(t)
+	node.Do(func() {
+		node.Before = func(w http.ResponseWriter, r *http.Request) bool {
+			if r.Method == http.MethodPut {
+				fakenode.Reply(w, http.StatusConflict, api.Error{Message: "the disk is full"})
+			}
+			return r.Method == http.MethodPut
+		}
+	})
+	_, err := c.Upload(t.Context(), sending("f"), tree(t, map[string]string{"f": strings.Repeat("a", 8<<20)}))
+	if err == nil || !strings.Contains(err.Error(), "the disk is full") {
+		t.Errorf("got %v", err)
+	}
+}
