@@ -4,7 +4,6 @@ go 1.26.6
 
 require (
 	github.com/bmatcuk/doublestar/v4 v4.10.9
-	github.com/danielgtaylor/huma/v2 v2.40.0
 	github.com/dgraph-io/badger/v4 v4.9.6
 	github.com/dustin/go-humanize v1.1.0
 	github.com/fsnotify/fsnotify v1.10.1
