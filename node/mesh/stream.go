@@ -32,6 +32,10 @@ func (m *Mesh) Dial(ctx context.Context, site, protocol string) (net.Conn, error
 	return streamConn{stream}, nil
 }
 
+// Abort ends a stream from Dial or Handle at both ends, and drops what is unread. Close would leave the other end
+// blocked if it is still writing.
+func Abort(stream net.Conn) { abort(stream.(streamConn)) }
+
 // streamConn is a stream as a net.Conn.
 type streamConn struct{ network.Stream }
 
