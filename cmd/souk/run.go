@@ -128,5 +128,8 @@ func (c *cli) send(ctx context.Context, spec job.Spec) (api.Submitted, error) {
 	if errors.Is(err, client.ErrBroken) {
 		err = fmt.Errorf("%w; it may have taken the job, so look in 'souk jobs' before you submit again", err)
 	}
+	for _, remark := range sent.Remarks {
+		c.remark("%s", clean(remark))
+	}
 	return sent, err
 }

@@ -177,6 +177,9 @@ func (s *Seller) Flush(now time.Time) {
 	}
 }
 
+// Busy reports whether the site holds any contract.
+func (s *Seller) Busy() bool { return len(s.line) > 0 }
+
 // Pending reports whether Flush has anything to add.
 func (s *Seller) Pending() bool { return s.changed.Len()+s.news.Len()+s.moved.Len() > 0 }
 

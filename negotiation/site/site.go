@@ -13,6 +13,7 @@
 package site
 
 import (
+	"fmt"
 	"maps"
 	"slices"
 	"time"
@@ -28,19 +29,28 @@ type Site struct {
 	*negotiation.Context
 	Buyer  *buyer.Buyer
 	Seller *seller.Seller
+	// Uptime is what this site has seen of each other since it first reported, and since this one started.
+	Uptime map[string]availability.Uptime
 
 	// report is the last one made.
 	report   availability.Report
 	reported time.Time
 }
 
-const lifeKey = "site/life"
+const (
+	lifeKey = "site/life"
+	nameKey = "site/name"
+)
 
 // Open returns the site as its records left it. Members is as for SetMembers.
 func Open(now time.Time, epoch string, config seller.Config, members map[string]bool, records negotiation.Reader) (*Site, error) {
 	s := &Site{Context: &negotiation.Context{Site: config.Rules.Site, Epoch: epoch, Reports: availability.Board{}}}
-	s.report.Epoch = epoch
+	s.report.Epoch, s.Uptime = epoch, map[string]availability.Uptime{}
+	name := s.Site
 	_, err := negotiation.Get(records, lifeKey, &s.report.Life)
+	if err == nil {
+		_, err = negotiation.Get(records, nameKey, &name)
+	}
 	if err == nil {
 		s.Buyer, err = buyer.Open(s.Context, records)
 	}
@@ -50,7 +60,11 @@ func Open(now time.Time, epoch string, config seller.Config, members map[string]
 	if err != nil {
 		return nil, err
 	}
+	if name != s.Site && (s.Buyer.Busy() || s.Seller.Busy()) {
+		return nil, fmt.Errorf("site %s has jobs that have not ended, so it cannot become %s yet; start it with --name %[1]s", name, s.Site)
+	}
 	s.report.Life++
+	negotiation.Put(&s.Out, nameKey, s.Site)
 	negotiation.Put(&s.Out, lifeKey, s.report.Life)
 	s.Out.Urgent = true
 	s.SetMembers(now, members)
@@ -133,6 +147,13 @@ func (s *Site) Report(now time.Time) (availability.Report, bool) {
 	return s.report, true
 }
 
+// Look adds this moment to the uptime of every site that has reported. Call it at even intervals.
+func (s *Site) Look(now time.Time) {
+	for site, r := range s.Reports {
+		s.Uptime[site] = s.Uptime[site].With(s.Members[site] && !r.Void(now) && r.Load.Trouble == "")
+	}
+}
+
 // Settle rings the alarms that are due and makes the decisions that the events so far call for. It reports whether
 // there is anything to flush, and whether that should be done at once.
 func (s *Site) Settle(now time.Time) (pending, urgent bool) {
@@ -140,9 +161,12 @@ func (s *Site) Settle(now time.Time) (pending, urgent bool) {
 	s.Seller.Settle(now)
 	s.Buyer.Settle()
 	out := &s.Out
-	effects := len(out.Records) + len(out.Messages) + len(out.Fetches) + len(out.Commands)
-	return out.Urgent || effects > 0 || s.Buyer.Pending() || s.Seller.Pending(), out.Urgent
+	effects := len(out.Messages) + len(out.Fetches) + len(out.Commands)
+	return out.Urgent || effects > 0 || s.Unsaved() || s.Seller.Pending(), out.Urgent
 }
+
+// Unsaved reports whether the buyer's jobs may differ from their records until the next flush.
+func (s *Site) Unsaved() bool { return len(s.Out.Records) > 0 || s.Buyer.Pending() }
 
 // Flush returns everything that the machines want done since the last flush.
 func (s *Site) Flush(now time.Time) negotiation.Batch {

@@ -131,6 +131,8 @@ type Submitted struct {
 	Job string `json:"job"`
 	// Waits says why the job could not be placed at once.
 	Waits string `json:"waits,omitempty"`
+	// Remarks name options that have no effect at a site that was given tasks.
+	Remarks []string `json:"remarks,omitempty"`
 }
 
 // State is the stage of a job or a task.

@@ -66,7 +66,7 @@ type Pilots struct {
 	// MaxCPUs and MaxTime cap the size of each.
 	MaxCPUs int
 	MaxTime time.Duration
-	// Idle, 60s by default, is how long one stays without work.
+	// Idle, 20s by default, is how long one stays without work.
 	Idle time.Duration
 }
 
@@ -78,7 +78,7 @@ func defaults() Config {
 		WorkDir:    "work",
 		RequestMem: true,
 		Poll:       5 * time.Second,
-		Pilots:     Pilots{MaxQueued: 4, Max: 100, Idle: time.Minute},
+		Pilots:     Pilots{MaxQueued: 4, Max: 100, Idle: 20 * time.Second},
 	}
 }
 

@@ -1,0 +1,204 @@
+// Package server answers the HTTP requests that package api lists. It turns JSON into requests of the engine, and the
+// machine's views into JSON. It never opens a path that a user names.
+package server
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net"
+	"net/http"
+	"strconv"
+	"time"
+
+	"github.com/souk/souk/negotiation"
+	"github.com/souk/souk/negotiation/buyer"
+	"github.com/souk/souk/node/api"
+	"github.com/souk/souk/node/engine"
+	"github.com/souk/souk/node/mesh"
+	"github.com/souk/souk/store"
+	"github.com/souk/souk/store/blob"
+)
+
+// maxBody bounds a JSON request. The largest job is 1 MiB before escapes.
+const maxBody = 8 << 20
+
+// Config is the parts of the node that the server uses.
+type Config struct {
+	Node   api.Node
+	Engine *engine.Engine
+	Mesh   *mesh.Mesh
+	Blobs  *blob.Store
+	Log    *slog.Logger
+	// Room fails while the disk is too full for new work.
+	Room func() error
+	// Regroup brings the machine up to date with the mesh.
+	Regroup func(engine.Turn)
+	// Output reads what a running task has printed, from its seller.
+	Output func(ctx context.Context, seller string, contract negotiation.ContractID, task int, stderr bool, offset int64) ([]byte, error)
+	// Down stops the node.
+	Down func()
+}
+
+// Server is the node's API.
+type Server struct {
+	Config
+	routes http.ServeMux
+}
+
+// New returns a server that does nothing until Serve.
+func New(c Config) *Server {
+	s := &Server{Config: c}
+	for pattern, h := range map[string]handler{
+		"GET /v1/node":                   answers(s.node),
+		"POST /v1/down":                  s.down,
+		"GET /v1/peers":                  answers(s.peers),
+		"DELETE /v1/peers/{site}":        s.revoke,
+		"POST /v1/invitations":           answers(s.invite),
+		"POST /v1/join":                  s.join,
+		"GET /v1/files/{sum}":            s.getFile,
+		"PUT /v1/files/{sum}":            s.putFile,
+		"POST /v1/quotes":                answers(s.quote),
+		"POST /v1/jobs":                  answers(s.submit),
+		"GET /v1/jobs":                   answers(s.jobs),
+		"GET /v1/jobs/{job}":             answers(s.status),
+		"GET /v1/jobs/{job}/tasks":       s.tasks,
+		"GET /v1/jobs/{job}/output":      s.output,
+		"GET /v1/jobs/{job}/explanation": answers(s.explain),
+		"POST /v1/jobs/{job}/cancel":     answers(s.cancel),
+		"POST /v1/jobs/{job}/retry":      answers(s.retry),
+		"POST /v1/jobs/{job}/fetched":    s.fetched,
+		"DELETE /v1/jobs/{job}":          s.remove,
+	} {
+		s.routes.Handle(pattern, h)
+	}
+	return s
+}
+
+// Serve answers until ctx ends, and then gives the requests in progress a moment.
+func (s *Server) Serve(ctx context.Context, socket net.Listener) error {
+	front := &http.Server{
+		Handler: &s.routes, ReadHeaderTimeout: time.Minute, ErrorLog: slog.NewLogLogger(s.Log.Handler(), slog.LevelWarn),
+		BaseContext: func(net.Listener) context.Context { return ctx },
+	}
+	ended := make(chan error, 1)
+	go func() { ended <- front.Serve(socket) }()
+	select {
+	case err := <-ended:
+		return fmt.Errorf("the node's socket failed: %w", err)
+	case <-ctx.Done():
+	}
+	grace, cancel := context.WithTimeout(context.WithoutCancel(ctx), time.Second)
+	defer cancel()
+	if front.Shutdown(grace) != nil {
+		_ = front.Close() // Those clients see a broken connection, and know to ask again.
+	}
+	return nil
+}
+
+// handler returns an error only if it has written nothing.
+type handler func(http.ResponseWriter, *http.Request) error
+
+func (h handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	if err := h(w, r); err != nil {
+		failure := asFailure(err)
+		reply(w, failure.Status, failure)
+	}
+}
+
+func answers[T any](answer func(*http.Request) (T, error)) handler {
+	return func(w http.ResponseWriter, r *http.Request) error {
+		value, err := answer(r)
+		if err == nil {
+			reply(w, http.StatusOK, value)
+		}
+		return err
+	}
+}
+
+func reply[T any](w http.ResponseWriter, status int, value T) {
+	w.Header().Set("Content-Type", "application/json")
+	w.WriteHeader(status)
+	_ = json.NewEncoder(w).Encode(value) // Only a client that has gone makes it fail.
+}
+
+func asFailure(err error) *api.Error {
+	if failure, ok := errors.AsType[*api.Error](err); ok {
+		return failure
+	}
+	status := http.StatusInternalServerError
+	switch {
+	case errors.Is(err, engine.ErrStopped), errors.Is(err, context.Canceled):
+		status, err = http.StatusServiceUnavailable, engine.ErrStopped
+	case errors.Is(err, buyer.ErrNotFound):
+		status = http.StatusNotFound
+	case errors.Is(err, buyer.ErrRefused):
+		status = http.StatusConflict
+	case errors.Is(err, store.ErrFull):
+		status = http.StatusInsufficientStorage
+	}
+	return &api.Error{Status: status, Message: err.Error()}
+}
+
+// blame gives an error, if there is one, its status.
+func blame(status int, err error) error {
+	if err == nil {
+		return nil
+	}
+	return &api.Error{Status: status, Message: err.Error()}
+}
+
+func badRequest(format string, args ...any) error {
+	return blame(http.StatusBadRequest, fmt.Errorf(format, args...))
+}
+
+// body reads a request's JSON. A field that this version does not know is refused, as it may be one that matters.
+func body[T any](r *http.Request) (value T, err error) {
+	decoder := json.NewDecoder(http.MaxBytesReader(nil, r.Body, maxBody))
+	decoder.DisallowUnknownFields()
+	if err := decoder.Decode(&value); err != nil {
+		return value, badRequest("reading the request: %w", err)
+	}
+	return value, nil
+}
+
+// parameters reads a request's query, and keeps the first fault in it.
+type parameters struct {
+	r   *http.Request
+	err error
+}
+
+func parameter[T any](p *parameters, name string, fallback T, want string, parse func(string) (T, bool)) T {
+	text := p.r.URL.Query().Get(name)
+	if text == "" {
+		return fallback
+	}
+	value, ok := parse(text)
+	if !ok && p.err == nil {
+		p.err = badRequest("the parameter %s is %.40q, and must be %s", name, text, want)
+	}
+	return value
+}
+
+func (p *parameters) number(name string, fallback int) int {
+	return parameter(p, name, fallback, "a whole number from 0 up", func(text string) (int, bool) {
+		n, err := strconv.Atoi(text)
+		return n, err == nil && n >= 0
+	})
+}
+
+func (p *parameters) flag(name string) bool {
+	return parameter(p, name, false, "true or false", func(text string) (bool, bool) {
+		on, err := strconv.ParseBool(text)
+		return on, err == nil
+	})
+}
+
+func (p *parameters) seconds(name string) time.Duration {
+	return parameter(p, name, 0, "a number of seconds", func(text string) (time.Duration, bool) {
+		d, err := time.ParseDuration(text + "s")
+		return d, err == nil && d >= 0
+	})
+}

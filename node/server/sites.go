@@ -1,0 +1,87 @@
+package server
+
+import (
+	"cmp"
+	"net/http"
+	"time"
+
+	"github.com/souk/souk/availability"
+	"github.com/souk/souk/market/job"
+	"github.com/souk/souk/market/money"
+	"github.com/souk/souk/node/api"
+	"github.com/souk/souk/node/engine"
+	"github.com/souk/souk/node/mesh"
+)
+
+func (s *Server) node(*http.Request) (api.Node, error) { return s.Node, nil }
+
+func (s *Server) down(http.ResponseWriter, *http.Request) error {
+	s.Down()
+	return nil
+}
+
+func (s *Server) peers(r *http.Request) ([]api.Peer, error) {
+	var peers []api.Peer
+	members := s.Mesh.Members()
+	err := s.Engine.Add(r.Context(), func(t engine.Turn) error {
+		for _, m := range members {
+			report, reported := t.Reports[m.Name]
+			if m.Self {
+				report, reported = availability.Heard{Report: availability.Report{Clock: t.Now, Load: t.Seller.Load()}, At: t.Now}, true
+			}
+			p := api.Peer{Name: m.Name, ID: m.ID, Owner: m.Owner, State: m.State.String(), Self: m.Self}
+			if reported {
+				describe(&p, t.Now, report)
+				p.Availability = t.Uptime[m.Name].With(m.State == mesh.Alive && p.Trouble == "").Share()
+			}
+			if m.Self && s.Mesh.Expelled() {
+				p.Trouble = "it was put out of its grid; a new invitation brings it back"
+			}
+			peers = append(peers, p)
+		}
+		return nil
+	})
+	return peers, err
+}
+
+func describe(p *api.Peer, now time.Time, report availability.Heard) {
+	load := report.Load
+	p.LRM, p.CPUs, p.FreeCPUs, p.GPUs, p.Queued = load.LRM, load.CPUs, load.FreeCPUs, load.GPUs, load.Queued
+	p.Price, p.Trouble = money.Amount(load.Price), load.Trouble
+	p.ReportAge, p.ClockAhead = new(job.InSeconds(now.Sub(report.At))), job.InSeconds(report.Clock.Sub(report.At))
+}
+
+func (s *Server) invite(r *http.Request) (api.Invitation, error) {
+	invite, err := body[api.Invite](r)
+	if err != nil {
+		return api.Invitation{}, err
+	}
+	if invite.Expires < 0 || invite.Expires > job.InSeconds(job.MaxTime) {
+		return api.Invitation{}, badRequest("an invitation cannot last %g seconds", invite.Expires)
+	}
+	token, err := s.Mesh.Invite(invite.Admin, cmp.Or(invite.Expires.Duration(), 24*time.Hour))
+	return api.Invitation{Token: token}, blame(http.StatusConflict, err)
+}
+
+func (s *Server) join(_ http.ResponseWriter, r *http.Request) error {
+	invitation, err := body[api.Invitation](r)
+	if err != nil {
+		return err
+	}
+	return s.regrouped(r, s.Mesh.Join(r.Context(), invitation.Token))
+}
+
+func (s *Server) revoke(_ http.ResponseWriter, r *http.Request) error {
+	return s.regrouped(r, s.Mesh.Revoke(r.PathValue("site")))
+}
+
+// regrouped ends a change to the grid, so that the user's next request finds it made.
+func (s *Server) regrouped(r *http.Request, err error) error {
+	if err != nil {
+		return blame(http.StatusConflict, err)
+	}
+	return s.Engine.Add(r.Context(), func(t engine.Turn) error {
+		s.Regroup(t)
+		return nil
+	})
+}
