@@ -22,12 +22,24 @@ type shun struct {
 	until  time.Time
 	times  int
 	reason string
+	// Until doubted, a site that keeps losing tasks is used only if no other bids.
+	doubted time.Time
+	losses  int
 }
 
 func (j *Job) shun(now time.Time, site, reason string) {
 	if s := j.shunned[site]; !now.Before(s.until) {
-		j.shunned[site] = shun{now.Add(negotiation.Backoff(s.times, minReview, time.Minute)), s.times + 1, reason}
+		s.until, s.times, s.reason = now.Add(negotiation.Backoff(s.times, minReview, time.Minute)), s.times+1, reason
+		j.shunned[site] = s
 	}
+}
+
+func (j *Job) doubt(now time.Time, site string) {
+	s := j.shunned[site]
+	if s.losses++; s.losses > 1 {
+		s.doubted = now.Add(negotiation.Backoff(s.losses, 15*time.Second, time.Hour))
+	}
+	j.shunned[site] = s
 }
 
 // unstarted counts the tasks that might yet be placed or moved.
@@ -109,6 +121,7 @@ func (b *Buyer) place(now time.Time, j *Job, q Quote) {
 	if j.Goal == nil {
 		ceiling = money.Max
 	}
+	q = q.avoiding(func(site string) bool { return now.Before(j.shunned[site].doubted) })
 	bids, offers := q.offersUpTo(ceiling)
 	repair := len(bids) == 0
 	if repair {

@@ -76,6 +76,23 @@ func (q Quote) noOffer() string {
 	return "no site offers to run it: " + strings.Join(q.Reasons(), "; ")
 }
 
+// avoiding turns the bids of some sites into refusals, unless no bid would be left.
+func (q Quote) avoiding(avoid func(site string) bool) Quote {
+	others := q
+	others.Bids, others.Refusals = nil, slices.Clone(q.Refusals)
+	for _, a := range q.Bids {
+		if avoid(a.Site) {
+			others.Refusals = append(others.Refusals, a)
+		} else {
+			others.Bids = append(others.Bids, a)
+		}
+	}
+	if len(others.Bids) == 0 {
+		return q
+	}
+	return others
+}
+
 // Offers returns the bids that a plan may use, and each as an offer. A throttled job uses only its best slots.
 func (q Quote) Offers() ([]Answer, []plan.Offer) { return q.offersUpTo(money.Max) }
 

@@ -112,6 +112,7 @@ func (b *Buyer) result(now time.Time, c *contract, r work.Result) {
 func (b *Buyer) lose(now time.Time, c *contract, tasks span.Set, r work.Result, fromAgent bool) {
 	j := c.job
 	j.shun(now, c.Seller, "it lost tasks: "+r.Note)
+	j.doubt(now, c.Seller)
 	next := Try{c.Try.Attempt + 1, c.Try.Failures, c.Try.Losses + 1}
 	again, state := tasks.Intersect(c.Cancelled), Unknown
 	if j.step().Repeatable() && next.Losses < maxLosses {

@@ -206,6 +206,7 @@ func (s *Seller) end(now time.Time, a *allocation, n News) {
 		c := l.contract
 		c.draft.Lost, c.draft.Loss = c.draft.Lost.Union(l.Tasks), negotiation.Clip("its allocation ended: "+reason)
 		s.take(l, l.Tasks)
+		s.lost(c, reason)
 	}
 	if !a.Stopped && (!a.Pilot.Live() || a.Fault != "") {
 		if !n.Refused {

@@ -48,6 +48,8 @@ type contract struct {
 	sent, repeats int
 	resend        negotiation.Alarm
 	waits         string
+	// losses counts the times that tasks were lost since one last ended by itself.
+	losses int
 
 	fetching      bool
 	fetchFailures int
@@ -171,6 +173,14 @@ func (s *Seller) decline(c *contract, reason string) {
 	if !c.Held.Empty() {
 		c.draft.Declined = negotiation.Clip(reason)
 		s.giveBack(c, c.Held)
+	}
+}
+
+// lost notes a loss of tasks. A site that keeps losing them gives the rest back before it loses those too.
+func (s *Seller) lost(c *contract, reason string) {
+	const patience = 3
+	if c.losses++; c.losses >= patience {
+		s.decline(c, "it keeps losing tasks: "+reason)
 	}
 }
 

@@ -125,7 +125,9 @@ func (s *Seller) settle(now time.Time, l *lease, r work.Result) {
 		r.Exit = 1
 	}
 	if r.Outcome == work.Exited || r.Outcome == work.TimedOut {
-		c.Ran = c.Ran.Add(r.Took, 0)
+		c.Ran, c.losses = c.Ran.Add(r.Took, 0), 0
+	} else if r.Outcome == work.Lost {
+		s.lost(c, r.Note)
 	}
 	c.draft.Results = append(c.draft.Results, r)
 }
