@@ -1,7 +1,22 @@
 // Package clusters starts real, throw-away batch systems on loopback for tests.
 //
 // Each cluster lives in its own PID, mount and host-name namespaces: its jobs share this machine's files and loopback,
-// but not its process ids. It ends with the test, or with the test binary if that dies first.
+// but not its process ids. It ends with the test, or with the test binary if that dies first. Every cluster has
+// its own folder and ports, so any number run at once, in one test binary or several.
+//
+// A test that puts a node beside a cluster goes like this:
+//
+//	c := clusters.OAR(t)                // or Slurm, or GridEngine; skips without SOUK_TEST_CLUSTERS=1
+//	souk := c.Install(t, builtProgram)  // where plain accounts and their jobs can run it
+//	node := c.Command(append(c.Login(clusters.Researcher), souk, "up")...)
+//
+// The node finds the batch system by itself, and keeps its files under c.Home(clusters.Researcher), which its jobs
+// see too. Login leaves the process an ordinary child of the test, which can signal it and must end it. Then:
+//
+//	c.Fill(t)                               // another account's long jobs take every core
+//	c.Controller(t, "freeze")               // or "thaw", "kill", "start"
+//	c.Queue(t, clusters.Researcher)         // the account's jobs that wait or run
+//	len(c.Jobs(t, clusters.Researcher))     // how many it has ever submitted
 package clusters
 
 import (
@@ -47,13 +62,13 @@ const (
 // Option is a setting of a cluster.
 type Option string
 
-// Nodes sets the number of hosts, 2 by default and 18 at most. Grid Engine always has one.
+// Nodes sets the number of hosts, 18 at most: by default 2, or 1 on Grid Engine.
 func Nodes(n int) Option { return Option("LRM_NODES=" + strconv.Itoa(n)) }
 
 // Cores sets the cores of each host: by default 16, or 32 on Grid Engine.
 func Cores(n int) Option { return Option("LRM_CORES=" + strconv.Itoa(n)) }
 
-// GPUs gives each Slurm host n GPUs of the type "fake".
+// GPUs gives each host n GPUs of the type "fake".
 func GPUs(n int) Option { return Option("LRM_GPUS=" + strconv.Itoa(n)) }
 
 // SlurmConf adds lines to slurm.conf. Give it once.
@@ -65,7 +80,8 @@ func Slurm(t testing.TB, opts ...Option) *Cluster {
 	return start(t, "slurm", opts)
 }
 
-// GridEngine starts a cell with the queue "all.q" and the parallel environment "smp".
+// GridEngine starts a cell with the hosts localhost, n2 and so on, the queue "all.q", and the parallel environments
+// "smp" and "mpi".
 func GridEngine(t testing.TB, opts ...Option) *Cluster {
 	t.Helper()
 	return start(t, "gridengine", opts)
@@ -176,6 +192,24 @@ func (c *Cluster) logs() string {
 // inside, so signal them with As too. Whatever it leaves running ends with the cluster.
 func (c *Cluster) As(account string) []string {
 	return []string{filepath.Join(c.dir, "bin", "as-"+account)}
+}
+
+// Login is like As, for a program on a login node. The command gets Env, and sees the cluster's accounts and
+// configuration, but it keeps the process id that the caller started, and does not end with the cluster.
+func (c *Cluster) Login(account string) []string {
+	return []string{filepath.Join(c.dir, "bin", "login-"+account)}
+}
+
+// Home returns the home folder of a plain account.
+func (c *Cluster) Home(account string) string { return filepath.Join(c.dir, "home", account) }
+
+// Install copies a program to where every account can run it, in jobs too, and returns its path there.
+func (c *Cluster) Install(t testing.TB, program string) string {
+	t.Helper()
+	path := filepath.Join(c.dir, "bin", filepath.Base(program))
+	// Were this process to write the file, a fork in another test could hold it open, and so too busy to run.
+	c.Run(t, "install", "-m", "755", program, path)
+	return path
 }
 
 // Command prepares a command in WorkDir, with Env added.

@@ -6,6 +6,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -23,11 +24,25 @@ func TestPlainAccountsCanSubmit(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			c := system.start(t, Cores(2), GPUs(1))
-			c.Run(t, append(c.As(Researcher), system.submit...)...)
+			submit := slices.Concat(c.Login(Researcher), []string{c.Install(t, "/usr/bin/env")}, system.submit)
+			c.Run(t, submit...)
 			await(t, "the job", func() bool {
 				who, _ := os.ReadFile(filepath.Join(c.WorkDir, "who"))
-				return string(who) == Researcher+"\n"
+				return string(who) == Researcher+"\n" && len(c.Queue(t, Researcher)) == 0
 			})
+
+			c.Fill(t)
+			c.Run(t, submit...)
+			if jobs := c.Jobs(t, Researcher); len(jobs) != 2 || jobs[0].State != Ended || jobs[1].State != Waiting {
+				t.Errorf("got %+v, want a job that ended and one that waits", jobs)
+			}
+
+			shell := c.Command(append(c.Login(Researcher), "sh", "-c", "echo $$ $HOME")...)
+			out, err := shell.Output()
+			must(t, err)
+			if want := fmt.Sprintln(shell.Process.Pid, c.Home(Researcher)); string(out) != want {
+				t.Errorf("a login gave %q, want %q", out, want)
+			}
 		})
 	}
 }
@@ -56,14 +71,5 @@ func TestClusterEndsWhenTheTestBinaryIsKilled(t *testing.T) {
 			_, err := os.Stat(path)
 			return err != nil
 		})
-	}
-}
-
-func await(t *testing.T, what string, done func() bool) {
-	t.Helper()
-	for deadline := time.Now().Add(2 * time.Minute); !done(); time.Sleep(100 * time.Millisecond) {
-		if time.Now().After(deadline) {
-			t.Fatalf("timed out waiting for %s", what)
-		}
 	}
 }

@@ -7,8 +7,8 @@
 # recorded in DIR/pid; when it is killed, the kernel ends that cluster's daemons and jobs, and
 # nothing else.
 #
-# A script sets NAME and DEFAULT_PORT, defines up, controller_start and controller_pids, and
-# then calls main "$@".
+# A script sets NAME and DEFAULT_PORT, defines up, controller_start, controller_pids, list_jobs
+# and fill, and then calls main "$@".
 
 set -euo pipefail
 umask 022
@@ -23,6 +23,8 @@ usage() {
 		       $NAME-up.sh --stop DIR         end its daemons and jobs
 		       $NAME-up.sh --hold DIR PORT_BASE    start, print "ready", and remove it all when standard input ends
 		       $NAME-up.sh --controller DIR kill|start|freeze|thaw    stage an outage
+		       $NAME-up.sh --jobs DIR         list all jobs so far: ID USER waiting|running|ended NAME
+		       $NAME-up.sh --fill DIR         queue an hour's job of the account "other" for each host
 	END
 	exit 2
 }
@@ -81,24 +83,28 @@ start_keeper() {
 	add_user other 61002
 }
 
-# wrapper FILE COMMAND: write DIR/bin/FILE, which runs COMMAND in the cluster's namespaces.
+# wrapper FILE COMMAND [ENTRY]: write DIR/bin/FILE, which runs COMMAND in the cluster's namespaces.
 wrapper() {
 	cat >"$DIR/bin/$1" <<-END
 		#!/bin/sh
 		[ "\$(readlink /proc/$KEEPER/ns/pid)" = "$(readlink "/proc/$KEEPER/ns/pid")" ] ||
 			{ echo "the cluster in $DIR is stopped" >&2; exit 125; }
-		exec $(command -v nsenter) -t $KEEPER -p -m -u env -C "\$PWD" $2 "\$@"
+		exec $(command -v nsenter) -t $KEEPER -m -u ${3:--p} env -C "\$PWD" $2 "\$@"
 	END
 	chmod 755 "$DIR/bin/$1"
 }
 
-# add_user NAME ID: an account that exists only inside, and DIR/bin/as-NAME to run a command as it.
+# add_user NAME ID: an account that exists only inside. DIR/bin/as-NAME runs a command as it.
+# DIR/bin/login-NAME does so as on a login node: with the cluster's settings, and outside its PID
+# namespace, for which the command needs a /proc of its own.
 add_user() {
-	local home=$DIR/home/$1
+	local home=$DIR/home/$1 become
 	install -d -o "$2" -g "$2" "$home"
 	echo "$1:x:$2:$2::$home:/bin/bash" >>"$DIR/etc/passwd"
 	echo "$1:x:$2:" >>"$DIR/etc/group"
-	wrapper "as-$1" "HOME=$home USER=$1 LOGNAME=$1 setpriv --reuid $2 --regid $2 --clear-groups"
+	become="HOME=$home USER=$1 LOGNAME=$1 setpriv --reuid $2 --regid $2 --clear-groups"
+	wrapper "as-$1" "$become"
+	wrapper "login-$1" "$become sh -c '. $DIR/env && exec \"\$@\"' login" "$(command -v unshare) --mount-proc"
 }
 
 # inside [VAR=VALUE]... COMMAND...: run in the cluster's namespaces, with a clean environment.
@@ -124,6 +130,12 @@ signal_controller() {
 	inside kill "-$1" $(controller_pids)
 }
 
+# attach DIR: go on only if a cluster is running there.
+attach() {
+	DIR=$(realpath -m -- "$1")
+	{ [[ -e $DIR/.$NAME-up ]] && running; } || die "no cluster is running in $DIR"
+}
+
 main() {
 	(($#)) || usage
 	((EUID == 0)) || die "run as root"
@@ -136,8 +148,7 @@ main() {
 		;;
 	--controller)
 		(($# == 3)) || usage
-		DIR=$(realpath -m -- "$2")
-		{ [[ -e $DIR/.$NAME-up ]] && running; } || die "no cluster is running in $DIR"
+		attach "$2"
 		case $3 in
 		kill) signal_controller KILL ;;
 		freeze) signal_controller STOP ;;
@@ -148,6 +159,14 @@ main() {
 			;;
 		*) usage ;;
 		esac
+		;;
+	--jobs | --fill)
+		(($# == 2)) || usage
+		attach "$2"
+		# shellcheck disable=SC1091
+		. "$DIR/env"
+		cd "$DIR/work"
+		if [[ $1 == --fill ]]; then fill; else list_jobs | awk '!seen[$1]++' | sort -n; fi
 		;;
 	--hold)
 		(($# == 3)) || usage

@@ -1,7 +1,7 @@
 #!/bin/bash
 # A throw-away OAR 2 cluster on 127.0.0.1, with its own PostgreSQL and sshd. See README.md.
 # Ports: PORT_BASE for the server (Almighty), PORT_BASE+1 for sshd, PORT_BASE+2 for PostgreSQL.
-# Settings: LRM_NODES (2), LRM_CORES (16 a node).
+# Settings: LRM_NODES (2), LRM_CORES (16 a node), LRM_GPUS (0 a node; of model "fake").
 #
 # OAR's commands are setuid and read only /etc/oar/oar.conf, so DIR/etc/oar is mounted there inside
 # the cluster's namespace, and DIR/bin holds wrappers that enter it. OAR refuses jobs from root: the
@@ -25,6 +25,20 @@ controller_start() {
 	wait_for 60 Almighty listening "$PORT"
 }
 
+list_jobs() {
+	"$DIR/bin/oarstat" -J --sql true | perl -MJSON -0777 -ne '
+		for (values %{ from_json($_) }) {
+			my $state = $_->{state} =~ /Terminated|^Error/ ? "ended" : $_->{state} =~ /Running|Finishing/ ? "running" : "waiting";
+			print "$_->{Job_Id} $_->{owner} $state $_->{name}\n";
+		}'
+}
+
+fill() {
+	for _ in $("$DIR/bin/oarnodes" -l); do
+		"$DIR/bin/as-other" oarsub -n filler -l nodes=1,walltime=1 -O /dev/null -E /dev/null 'sleep 3600'
+	done
+}
+
 listening() { [[ -n $(ss -Hltn "sport = :$1") ]]; }
 terminated() { "$DIR/bin/oarstat" -s -j "$1" | grep -q Terminated; }
 
@@ -37,18 +51,18 @@ on_loopback() {
 	inside mount --bind "$copy" "$1"
 }
 
-# user_command NAME: from outside it acts as oaruser; from inside, as whoever calls it.
+# user_command NAME: for root it acts as oaruser. A plain account is inside already.
 user_command() {
 	cat >"$DIR/bin/$1" <<-END
 		#!/bin/sh
-		[ "\$(readlink /proc/self/ns/pid)" != "$(readlink "/proc/$KEEPER/ns/pid")" ] || exec /usr/bin/$1 "\$@"
+		[ "\$(/usr/bin/id -u)" = 0 ] || exec /usr/bin/$1 "\$@"
 		exec $DIR/bin/as-oaruser /usr/bin/$1 "\$@"
 	END
 	chmod 755 "$DIR/bin/$1"
 }
 
 up() {
-	local nodes=${LRM_NODES:-2} cores=${LRM_CORES:-16} etc=$DIR/etc/oar home=$DIR/state/oar pg password c i job
+	local nodes=${LRM_NODES:-2} cores=${LRM_CORES:-16} gpus=${LRM_GPUS:-0} etc=$DIR/etc/oar home=$DIR/state/oar pg password c i job
 	need /usr/sbin/Almighty oarsub sshd psql
 	need_ports 3
 	pg=$(printf '%s\n' /usr/lib/postgresql/*/bin | sort -V | tail -n 1)
@@ -80,7 +94,7 @@ up() {
 		OARSUB_NODES_RESOURCES="network_address"
 		OARSTAT_DEFAULT_OUTPUT_FORMAT="2"
 		SCHEDULER_RESOURCE_ORDER="network_address ASC, resource_id ASC"
-		SCHEDULER_JOB_SECURITY_TIME="60"
+		SCHEDULER_JOB_SECURITY_TIME="1"
 		SCHEDULER_MIN_TIME_BETWEEN_2_CALLS="1"
 	END
 	echo "$password" >"$DIR/state/pg/password"
@@ -105,6 +119,9 @@ up() {
 	inside sh -ec "mount --bind $etc /etc/oar; mount --bind $home /var/lib/oar
 		mount --bind $DIR/state/pg /var/lib/postgresql"
 	on_loopback /usr/lib/oar/Almighty
+	# An idle scheduler looks for jobs that are due once a minute. Write in place: the copy is mounted.
+	c=$(sed -E 's/^(my \$(schedulertimeout|read_commands_timeout) =) [0-9]+/\1 4/' "$DIR/etc/Almighty")
+	echo "$c" >"$DIR/etc/Almighty"
 	on_loopback /usr/share/perl5/OAR/Sub.pm
 	for c in oarsub oardel oarstat oarnodes oarhold oarresume oarwalltime; do user_command "$c"; done
 	for c in oarnodesetting oarnotify oarproperty; do wrapper "$c" "/usr/sbin/$c"; done
@@ -123,7 +140,10 @@ up() {
 		cat /usr/lib/oar/database/{pg_structure,default_data,pg_default_admission_rules}.sql
 		echo "ALTER TABLE resources ADD core integer;
 			INSERT INTO resources (network_address, core, state, state_num)
-			SELECT 'n' || (1 + i / $cores), i + 1, 'Alive', 1 FROM generate_series(0, $((nodes * cores - 1))) i;"
+			SELECT 'n' || (1 + i / $cores), i + 1, 'Alive', 1 FROM generate_series(0, $((nodes * cores - 1))) i;
+			ALTER TABLE resources ADD memnode integer DEFAULT $((cores * 2048));"
+		((gpus == 0)) || echo "ALTER TABLE resources ADD gpu integer, ADD gpu_model text DEFAULT 'fake';
+			UPDATE resources SET gpu = 1 + (core - 1) * $gpus / $cores;"
 	} | PGPASSWORD=$password "$pg/psql" -qX -v ON_ERROR_STOP=1 -h 127.0.0.1 -p $((PORT + 2)) \
 		-U oar postgres >>"$DIR/log/setup.log" 2>&1
 	controller_start
@@ -132,7 +152,7 @@ up() {
 		sed -n 's/^OAR_JOB_ID=//p')
 	wait_for 90 "the test job" terminated "$job"
 	grep -qx ran "$DIR/home/oaruser/selftest.out"
-	echo "export PATH=$DIR/bin:\$PATH" >"$DIR/env"
+	printf 'export %s\n' "PATH=$DIR/bin:\$PATH" "OARCONFFILE=$etc/oar.conf" >"$DIR/env"
 }
 
 main "$@"

@@ -15,6 +15,18 @@ controller_start() {
 	wait_for 60 slurmctld sh -c 'scontrol ping | grep -q "is UP"'
 }
 
+list_jobs() {
+	inside SLURM_CONF="$SLURM_CONF" squeue -h -t all -o '%A %u %T %j' |
+		awk '{ $3 = $3 == "PENDING" ? "waiting" : $3 ~ /ING$|SUSPENDED/ ? "running" : "ended"; print }'
+	sed -E 's/^JobId=([0-9]+) UserId=([^(]*).* Name=(.*) JobState=.*/\1 \2 ended \3/' "$DIR/log/jobcomp.txt"
+}
+
+fill() {
+	sinfo -h -N -p batch -o '%N %c' | while read -r host cores; do
+		"$DIR/bin/as-other" sbatch -J filler -w "$host" -c "$cores" -t 60 -o /dev/null --wrap 'sleep 3600' </dev/null
+	done
+}
+
 idle_nodes() { [[ $(sinfo -h -p batch -t idle -r -o %D) == "$1" ]]; }
 completed() { [[ $(squeue -h -t all -j "$1" -o %T) == COMPLETED ]]; }
 
