@@ -1,6 +1,7 @@
 // Package folder is the layout of an allocation's folder, the only thing that a node and its agent share.
 //
 //	setup     what the agent is to know; written by the node before it submits
+//	submit    the program that the job runs; written by the node just before each submit
 //	claim     created once: by the agent that will run here, or by the node to keep every agent out
 //	pulse     the agent's age, rewritten while it lives
 //	stop      created by the node to make the agent end its tasks and leave
@@ -23,6 +24,7 @@ import (
 	"strings"
 	"syscall"
 	"time"
+	"unicode"
 
 	"github.com/souk/souk/negotiation/work"
 	"github.com/souk/souk/store/blob"
@@ -99,7 +101,33 @@ func (d Dir) Create(s Setup) error {
 			return err
 		}
 	}
+	// The pulse exists from the start, so that no NFS client remembers it as missing, and it has its block.
+	if err := d.Beat(0); err != nil {
+		return err
+	}
 	return os.WriteFile(d.Path("setup"), data, 0o600)
+}
+
+// Submitting records that a job which runs program is about to be submitted.
+func (d Dir) Submitting(program string) error {
+	return os.WriteFile(d.Path("submit"), []byte(program), 0o600)
+}
+
+// Submitted returns what Submitting recorded. It reports false only if that is known never to have been called.
+func (d Dir) Submitted() (program string, maybe bool) {
+	data, err := ReadAt(d.Path("submit"), 0, 4096)
+	return string(data), !errors.Is(err, fs.ErrNotExist) && !errors.Is(err, syscall.ENOTDIR)
+}
+
+// Destroy deletes the folder. The setup and the orders go before the claim, so that a job which starts meanwhile finds
+// nothing to run again.
+func (d Dir) Destroy() error {
+	for _, path := range []string{d.Path("setup"), d.Orders(), string(d)} {
+		if err := Remove(path); err != nil && !errors.Is(err, syscall.ENOTDIR) {
+			return err
+		}
+	}
+	return nil
 }
 
 // Setup reads what Create wrote.
@@ -182,11 +210,12 @@ func ReadAt(path string, offset int64, limit int) ([]byte, error) {
 	return data[:n], err
 }
 
-// LastWords returns the end of a log as one line, or nothing if it cannot be read.
+// LastWords returns the end of a log as one line that is safe on a terminal, or nothing if it cannot be read.
 func LastWords(path string) string {
 	const limit = 600
 	data, _ := ReadAt(path, -limit, limit)
-	return strings.Join(strings.Fields(strings.ToValidUTF8(string(data), "")), " ")
+	blank := func(r rune) bool { return r == ' ' || !unicode.IsPrint(r) }
+	return strings.Join(strings.FieldsFunc(strings.ToValidUTF8(string(data), ""), blank), " ")
 }
 
 // Remove deletes a tree, even one in which a task has taken away its own rights.

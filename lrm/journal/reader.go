@@ -15,6 +15,7 @@ type Reader struct {
 	at      Cursor
 	buf     *bufio.Reader
 	blocked error
+	full    bool
 }
 
 // A Frame is one payload and the place just after it.
@@ -39,11 +40,14 @@ func (r *Reader) Read(limit int) []Frame {
 				return limit > 0
 			})
 		}
-		if limit <= 0 || !r.changeFile() {
+		if r.full = limit <= 0; r.full || !r.changeFile() {
 			return frames
 		}
 	}
 }
+
+// Full reports whether the last Read stopped at its limit, so that more may be there already.
+func (r *Reader) Full() bool { return r.full }
 
 // Blocked is nil if the last Read stopped at a clean end. Otherwise it names what could not be read. That is damage
 // only once the writer is known to be gone and its data has had time to arrive.
