@@ -88,6 +88,8 @@ func (c *cli) root() *cobra.Command {
 	)
 	group(root, "Sites:",
 		c.demo(),
+		c.upCommand(),
+		c.downCommand(),
 		c.invite(),
 		c.revoke(),
 		c.peers(),

@@ -189,3 +189,15 @@ func Await(t testing.TB, what string, holds func() bool) {
 		}
 	}
 }
+
+// MemoryMB reads a size from the kernel's status of the node's process: VmRSS is the present, and VmHWM the peak.
+func (n *Node) MemoryMB(field string) (mb int) {
+	n.T.Helper()
+	status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", n.PID()))
+	if err != nil {
+		n.T.Skipf("this system does not show a process's memory: %v", err)
+	}
+	_, value, _ := strings.Cut(string(status), field+":")
+	_, _ = fmt.Sscan(value, &mb)
+	return mb >> 10
+}

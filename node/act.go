@@ -1,0 +1,92 @@
+package node
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"github.com/souk/souk/negotiation"
+	"github.com/souk/souk/negotiation/buyer"
+	"github.com/souk/souk/node/engine"
+	"github.com/souk/souk/store/blob"
+	"github.com/souk/souk/store/codec"
+)
+
+// actor returns the function that carries out each batch once it is on disk.
+func (n *node) actor(ctx context.Context) func(engine.Turn, *negotiation.Batch) {
+	first := true
+	return func(t engine.Turn, b *negotiation.Batch) {
+		for _, c := range b.Commands {
+			n.fleet.Do(c)
+		}
+		if first && n.fleet != nil {
+			n.fleet.Sweep(t.Seller.Tags())
+		}
+		first = false
+		for _, f := range b.Fetches {
+			go n.fetch(ctx, f)
+		}
+		for _, e := range b.Messages {
+			n.send(t, e)
+		}
+	}
+}
+
+func (n *node) send(t engine.Turn, e negotiation.Envelope) {
+	switch {
+	case e.To != t.Context.Site:
+		payload, err := codec.Encode(e.Message)
+		if err != nil {
+			n.log.Error("a message cannot be sent", "to", e.To, "error", err)
+			return
+		}
+		n.mesh.Send(e.To, payload)
+	case e.Message.Request != nil:
+		// Answering it looks at files, which may be slow.
+		go n.receive(e.To, &e.Message)
+	default:
+		t.Receive(t.Now, e.To, &e.Message, nil)
+	}
+}
+
+func (n *node) fetch(ctx context.Context, f negotiation.Fetch) {
+	var end negotiation.Fetched
+	missing, err := n.files.Fetch(ctx, f.Site, f.Files)
+	if err != nil {
+		end.Failure = err.Error()
+	} else if len(missing) > 0 {
+		end.Failure, end.Missing = fmt.Sprintf("site %s no longer has %d of the files", f.Site, len(missing)), missing
+	}
+	n.engine.Post(func(t engine.Turn) { t.Fetched(t.Now, f, end) })
+}
+
+// sweep deletes, now and then, the files that no job or contract needs.
+func (n *node) sweep(ctx context.Context) {
+	for tick := time.Tick(5 * time.Minute); ; {
+		select {
+		case <-ctx.Done():
+			return
+		case <-tick:
+		}
+		if err := n.sweepOnce(ctx); err != nil && ctx.Err() == nil {
+			n.log.Warn("old files cannot be cleared away", "error", err)
+		}
+	}
+}
+
+func (n *node) sweepOnce(ctx context.Context) error {
+	pinned := map[blob.Sum]bool{}
+	// The seller's come first: a file passes from the site's seller to its buyer, and never the other way for long.
+	if err := n.engine.Do(ctx, func(t engine.Turn) error {
+		for _, f := range t.Seller.Files() {
+			pinned[f.Sum] = true
+		}
+		return nil
+	}); err != nil {
+		return err
+	}
+	if err := buyer.Files(n.records, func(sum blob.Sum) { pinned[sum] = true }); err != nil {
+		return err
+	}
+	return n.blobs.Sweep(time.Now(), func(sum blob.Sum) bool { return pinned[sum] })
+}

@@ -1,0 +1,119 @@
+package node
+
+import (
+	"cmp"
+	"context"
+	"os"
+	"time"
+
+	"github.com/souk/souk/lrm"
+	"github.com/souk/souk/lrm/detect"
+	"github.com/souk/souk/lrm/fleet"
+	"github.com/souk/souk/lrm/local"
+	"github.com/souk/souk/market/job"
+	"github.com/souk/souk/negotiation/queue"
+	"github.com/souk/souk/negotiation/seller"
+	"github.com/souk/souk/node/config"
+	"github.com/souk/souk/node/engine"
+)
+
+// batchSystem is what runs a site's tasks.
+type batchSystem struct {
+	name string
+	// driver is nil for a site that only submits.
+	driver lrm.Driver
+	// private is set for a machine that nobody asked to open to other sites.
+	private bool
+}
+
+func openBatchSystem(c config.Config) (b batchSystem, err error) {
+	if b.name = c.LRM; b.name == "auto" {
+		name, found := detect.Find()
+		b.name, b.private = cmp.Or(name, queue.Local), !found
+	}
+	switch b.name {
+	case queue.None:
+	case queue.Local:
+		has := local.Machine()
+		size := job.Resources{CPUs: cmp.Or(c.CPUs, has.CPUs), MemMB: cmp.Or(c.MemMB, has.MemMB), GPUs: cmp.Or(c.GPUs, has.GPUs)}
+		b.driver = local.New(size, c.WorkDir)
+	default:
+		b.driver, err = detect.New(b.name, lrm.Options{Args: c.SubmitArgs, ParallelEnv: c.ParallelEnv})
+		if err == nil && !c.RequestMem {
+			b.driver = withoutMemory{b.driver}
+		}
+	}
+	return b, err
+}
+
+// withoutMemory serves a site that forbids asking for memory. Agents still account for it.
+type withoutMemory struct{ lrm.Driver }
+
+func (w withoutMemory) Submit(ctx context.Context, r lrm.Request) (string, error) {
+	r.Shape.Size.MemMB = 0
+	return w.Driver.Submit(ctx, r)
+}
+
+// terms is the site's settings as the seller takes them.
+func (b batchSystem) terms(site string, c config.Config) seller.Config {
+	return seller.Config{
+		Price: c.Price, GPUPrice: c.GPUPrice, Private: b.private,
+		Rules: queue.Rules{
+			Site: site, LRM: b.name, CPUs: c.CPUs, Partitions: c.Partitions, Account: c.Account, QOS: c.QOS,
+			DefaultTime: c.DefaultTime, DefaultMemMB: c.DefaultMemMB,
+			MaxQueued: c.Pilots.MaxQueued, MaxPilots: c.Pilots.Max, PilotCPUs: c.Pilots.MaxCPUs, PilotTime: c.Pilots.MaxTime,
+		},
+	}
+}
+
+func (n *node) openFleet(site string) error {
+	if n.batch.driver == nil {
+		return nil
+	}
+	binary, err := os.Executable()
+	if err != nil {
+		return err
+	}
+	c := n.settings
+	n.fleet, err = fleet.New(fleet.Config{
+		Driver: n.batch.driver, Local: n.batch.name == queue.Local, WorkDir: c.WorkDir, Site: site, Binary: binary,
+		Setup: c.Setup, Poll: c.Poll, Idle: c.Pilots.Idle, Blobs: n.blobs, Log: n.log,
+		Notify: func(news seller.News) {
+			n.engine.Post(func(t engine.Turn) { t.Seller.Hear(t.Now, news) })
+		},
+	})
+	return err
+}
+
+// observe keeps the seller's view of the batch system fresh, and calls observed after each look. Bids come from that
+// view alone, so the number of queries depends on nothing but time.
+func (n *node) observe(ctx context.Context, observed func()) {
+	defer observed()
+	for failing := false; n.batch.driver != nil; {
+		began := time.Now()
+		snapshot, err := n.batch.driver.Snapshot(ctx)
+		if ctx.Err() != nil {
+			return
+		}
+		pause := n.settings.Poll
+		if err == nil {
+			n.engine.Post(func(t engine.Turn) { t.Seller.Observe(t.Now, snapshot) })
+			// A large or overloaded controller spends at most a twentieth of its time on this node.
+			pause = max(pause, min(20*time.Since(began), time.Minute))
+		} else {
+			n.engine.Post(func(t engine.Turn) { t.Seller.Outage(err.Error()) })
+			if !failing {
+				n.log.Warn("the batch system does not answer", "error", err)
+			}
+		}
+		failing = err != nil
+		if observed(); n.batch.name == queue.Local && !failing {
+			return
+		}
+		select {
+		case <-ctx.Done():
+			return
+		case <-time.After(pause):
+		}
+	}
+}
