@@ -5,6 +5,7 @@ import (
 	"encoding/binary"
 	"fmt"
 	"io"
+	"slices"
 	"strings"
 	"time"
 	"unicode"
@@ -15,7 +16,10 @@ import (
 )
 
 // A frame is a length of four bytes, most significant first, and that many bytes.
-const frameHeader = 4
+const (
+	frameHeader = 4
+	frameStart  = 64 << 10 // how much room a frame gets before any of it has come
+)
 
 func writeFrame(w io.Writer, payload []byte) error {
 	if _, err := w.Write(binary.BigEndian.AppendUint32(nil, uint32(len(payload)))); err != nil {
@@ -34,9 +38,17 @@ func readFrame(r io.Reader, limit int) ([]byte, error) {
 	if int64(size) > int64(limit) {
 		return nil, fmt.Errorf("a frame of %d bytes is over the limit of %d", size, limit)
 	}
-	payload := make([]byte, size)
-	_, err := io.ReadFull(r, payload)
-	return payload, err
+	// Memory is spent as the bytes arrive, not on the header's word.
+	payload := make([]byte, 0, min(size, frameStart))
+	for left := int(size); left > 0; {
+		payload = slices.Grow(payload, min(left, max(1, 3*len(payload))))
+		next := payload[len(payload):min(cap(payload), int(size))]
+		if _, err := io.ReadFull(r, next); err != nil {
+			return nil, err
+		}
+		payload, left = payload[:len(payload)+len(next)], left-len(next)
+	}
+	return payload, nil
 }
 
 // WriteValue writes v to a stream as one frame.

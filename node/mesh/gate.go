@@ -50,7 +50,7 @@ func (*gate) InterceptUpgraded(network.Conn) (bool, control.DisconnectReason) { 
 
 // seeOut closes a guest's connection when its time is up, unless it has become a member.
 func (g *gate) seeOut(c network.Conn) {
-	time.AfterFunc(guestStay, func() {
+	time.AfterFunc(g.mesh.cfg.scaled(guestStay), func() {
 		if g.mesh.site(c.RemotePeer()) == nil {
 			c.Close()
 		}

@@ -18,8 +18,10 @@ const (
 	// farewellTimeout is how long a revoked site's connection stays, good for nothing, so that it can be told.
 	farewellTimeout = time.Second
 
-	maxGreeting = 256 << 10
-	maxNews     = 8 << 20
+	// A guest has only a chain to show, and every record costs a signature check. A member may bring revocations.
+	maxGuestGreeting = 16 << 10
+	maxGreeting      = 256 << 10
+	maxNews          = 8 << 20
 )
 
 // greeting opens the exchange. It may come from a guest.
@@ -87,7 +89,11 @@ func (m *Mesh) serveGreeting(stream network.Stream) {
 		return
 	}
 	defer bound(m.ctx, stream, greetTimeout)()
-	hello, err := ReadValue[greeting](stream, maxGreeting)
+	limit := maxGreeting
+	if m.site(id) == nil {
+		limit = maxGuestGreeting
+	}
+	hello, err := ReadValue[greeting](stream, limit)
 	if err != nil {
 		abort(stream)
 		return
@@ -106,7 +112,9 @@ func (m *Mesh) serveGreeting(stream network.Stream) {
 		return
 	}
 	m.learn(update.Records)
-	m.learnAddresses(update.Addresses)
+	if m.learnAddresses(update.Addresses); len(update.Addresses) > 0 {
+		m.relays.review.raise() // they may hold what this node announced in an earlier life, which it must outbid
+	}
 	s.update(func() { s.greetsUs = m.isConnected(id) })
 	stream.Close() // OnReport may take its time
 	if update.Report != nil {

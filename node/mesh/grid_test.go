@@ -3,6 +3,7 @@ package mesh
 import (
 	"context"
 	"errors"
+	"flag"
 	"fmt"
 	"slices"
 	"strings"
@@ -18,6 +19,12 @@ const (
 	// poison is a payload that every test node's OnMessage refuses.
 	poison = "poison"
 )
+
+// TestMain lets more tests run at once than there are cores, because they mostly wait for timers.
+func TestMain(m *testing.M) {
+	value(0, flag.Set("test.parallel", "6"))
+	m.Run()
+}
 
 // node is a mesh that records what it is told, as "from:payload".
 type node struct {
@@ -73,10 +80,10 @@ func (n *node) token(admin bool) string {
 	return token
 }
 
-// add starts a node and has it join n's grid.
+// add starts a node, whose timers run like n's, and has it join n's grid.
 func (n *node) add(name, listen string, admin bool) *node {
 	n.t.Helper()
-	joiner := start(n.t, name, listen)
+	joiner := startWith(n.t, Config{Home: n.t.TempDir(), Name: name, Listen: listen, speedup: n.cfg.speedup})
 	must(n.t, joiner.Join(n.t.Context(), n.token(admin)))
 	return joiner
 }
@@ -120,6 +127,11 @@ func (n *node) awaitReport(want string) {
 	})
 }
 
+func (n *node) awaitExpulsion() {
+	n.t.Helper()
+	eventually(n.t, n.name()+" learns that it is out", n.Expelled)
+}
+
 // converse checks that all the nodes are alive to each other, and hear each other's messages and reports.
 func converse(t testing.TB, nodes ...*node) {
 	t.Helper()
@@ -151,6 +163,13 @@ func eventually(t testing.TB, what string, done func() bool) {
 			t.Fatalf("gave up waiting until %s", what)
 		}
 	}
+}
+
+func value[T any](v T, err error) T {
+	if err != nil {
+		panic(err)
+	}
+	return v
 }
 
 func must(t testing.TB, err error) {

@@ -16,7 +16,7 @@ import (
 	"github.com/libp2p/go-libp2p/core/transport"
 	rcmgr "github.com/libp2p/go-libp2p/p2p/host/resource-manager"
 	"github.com/libp2p/go-libp2p/p2p/net/swarm"
-	tls "github.com/libp2p/go-libp2p/p2p/security/tls"
+	"github.com/libp2p/go-libp2p/p2p/security/noise"
 	"github.com/libp2p/go-libp2p/p2p/transport/tcp"
 	"github.com/libp2p/go-libp2p/x/rate"
 	ma "github.com/multiformats/go-multiaddr"
@@ -31,7 +31,7 @@ const (
 	relayDelay = 300 * time.Millisecond
 )
 
-// openHost makes a libp2p host that speaks TCP and TLS, and discovers, maps and advertises nothing by itself.
+// openHost makes a libp2p host that speaks TCP and Noise, and discovers, maps and advertises nothing by itself.
 func (m *Mesh) openHost() error {
 	resources, err := newResourceManager()
 	if err != nil {
@@ -46,7 +46,8 @@ func (m *Mesh) openHost() error {
 			m.links = newLinkTransport(upgrader)
 			return m.links
 		}),
-		libp2p.Security(tls.ID, tls.New),
+		// Not TLS: libp2p dates its certificates, and refuses a peer whose clock is more than an hour ahead.
+		libp2p.Security(noise.ID, noise.New),
 		libp2p.NoListenAddrs,
 		libp2p.ConnectionGater(m.gate),
 		libp2p.ResourceManager(resources),

@@ -71,6 +71,7 @@ func (m *Mesh) Join(ctx context.Context, text string) error {
 		return err
 	}
 	var failures []string
+	member := m.trust.Roster().Is(token.Grid)
 	for _, contact := range token.Contacts {
 		answer, err := m.askContact(ctx, token, contact)
 		switch {
@@ -84,11 +85,15 @@ func (m *Mesh) Join(ctx context.Context, text string) error {
 			if err := m.adopt(token.Grid, answer); err != nil {
 				return err
 			}
-			m.awaitMutual(ctx, peer.ID(token.Inviter))
+			host := token.Inviter
+			if member {
+				host = contact.ID // the inviter may be off
+			}
+			m.awaitMutual(ctx, peer.ID(host))
 			return m.trust.CanJoin(token.Grid) // a member that was away may just have learnt of its revocation
 		}
 	}
-	if m.trust.Roster().Is(token.Grid) {
+	if member {
 		return m.trust.CanJoin(token.Grid)
 	}
 	return fmt.Errorf("cannot reach the inviter (%s): check that its node is running and that the address can be reached from here", strings.Join(failures, "; "))

@@ -25,7 +25,7 @@ const (
 	linkTimeout  = time.Minute
 )
 
-// standing is what each end of a link says of itself, inside TLS.
+// standing is what each end of a link says of itself, once the link is encrypted.
 type standing struct {
 	Grid []byte `msgpack:"grid"`
 	Name string `msgpack:"name"`
@@ -53,12 +53,13 @@ func (m *Mesh) Link(ctx context.Context, conn io.ReadWriteCloser, caller bool, u
 		case <-time.After(flushTimeout):
 		}
 	}()
-	// live ends with the caller's wish, the node or the stream.
+	// live ends with the caller's wish, the node, the stream or the connection over it.
 	live, cancel := context.WithCancel(ctx)
 	defer cancel()
 	go func() {
 		select {
 		case <-c.broken:
+		case <-c.closed:
 		case <-m.ctx.Done():
 		case <-live.Done():
 		}
@@ -118,7 +119,7 @@ func (m *Mesh) establish(ctx context.Context, c linkConn, caller bool) (*site, e
 }
 
 // readMark skips whatever a login shell prints, up to the end of the other side's first line. It reads byte by byte,
-// because TLS follows.
+// because the handshake follows.
 func readMark(r io.Reader, mark string) (peer.ID, error) {
 	var line []byte
 	last := ""

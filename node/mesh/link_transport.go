@@ -74,6 +74,8 @@ type linkConn struct {
 	net.Conn
 	addr   ma.Multiaddr
 	broken <-chan struct{} // closed when the stream has ended, or all that was written before Close has gone out
+	closed <-chan struct{} // closed by Close, even if the stream hangs
+	close  func()
 }
 
 func (t *linkTransport) wrap(stream io.ReadWriter) linkConn {
@@ -89,13 +91,19 @@ func (t *linkTransport) wrap(stream io.ReadWriter) linkConn {
 	}
 	go pump(stream, far)
 	go pump(far, stream)
-	return linkConn{Conn: near, addr: linkAddr(t.count.Add(1)), broken: broken}
+	open, shut := context.WithCancel(context.Background())
+	return linkConn{Conn: near, addr: linkAddr(t.count.Add(1)), broken: broken, closed: open.Done(), close: shut}
+}
+
+func (c linkConn) Close() error {
+	c.close()
+	return c.Conn.Close()
 }
 
 func (c linkConn) LocalMultiaddr() ma.Multiaddr  { return linkAddr(0) }
 func (c linkConn) RemoteMultiaddr() ma.Multiaddr { return c.addr }
 
-// secure runs TLS and the multiplexer over c, as over TCP, and checks that the far end holds the key of id.
+// secure runs encryption and the multiplexer over c, as over TCP, and checks that the far end holds the key of id.
 func (t *linkTransport) secure(ctx context.Context, c linkConn, caller bool, id peer.ID) (transport.CapableConn, error) {
 	direction := network.DirInbound
 	if caller {

@@ -40,7 +40,9 @@ func (m *Mesh) openLiveness() error {
 	cfg.Name, cfg.RequireNodeNames = m.id.String(), true
 	cfg.Transport, cfg.Events, cfg.Alive = l, l, l
 	cfg.Logger = slog.NewLogLogger(m.log.Handler(), slog.LevelDebug)
-	cfg.ProbeInterval, cfg.ProbeTimeout, cfg.GossipInterval = 2*time.Second, time.Second, time.Second
+	second := m.cfg.scaled(time.Second)
+	cfg.ProbeInterval, cfg.ProbeTimeout, cfg.GossipInterval = 2*second, second, second
+	cfg.GossipToTheDeadTime = 30 * second
 	cfg.SuspicionMult, cfg.SuspicionMaxTimeoutMult = 3, 2
 	cfg.EnableCompression = false
 	var err error
@@ -62,7 +64,7 @@ func (m *Mesh) openLiveness() error {
 // keep joins memberlist to each connected site that it lacks. Left alone, it never heals a long partition.
 func (l *liveness) keep() {
 	m := l.mesh
-	for l.review.wait(m.ctx, rejoinEvery) {
+	for l.review.wait(m.ctx, m.cfg.scaled(rejoinEvery)) {
 		for _, s := range m.greeted() {
 			var seen bool
 			if s.update(func() { seen = s.seen }); seen {

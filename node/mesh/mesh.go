@@ -43,7 +43,11 @@ type Config struct {
 	OnReport func(from string, payload []byte)
 	// OnChange says that the roster, a site's state or a connection has changed. It must not block.
 	OnChange func()
+
+	speedup int // of the timers that take many seconds, so that tests can see them expire
 }
+
+func (c Config) scaled(d time.Duration) time.Duration { return d / time.Duration(max(1, c.speedup)) }
 
 // State says whether a site can be reached.
 type State int
@@ -307,29 +311,3 @@ func (m *Mesh) await(ctx context.Context, done func() bool) error {
 func (m *Mesh) awaitStart(ctx context.Context) error {
 	return m.await(ctx, func() bool { return m.started })
 }
-
-// signal wakes one goroutine. Raising it twice before that wakes is the same as raising it once.
-type signal chan struct{}
-
-const forever = time.Duration(1<<63 - 1)
-
-func newSignal() signal { return make(signal, 1) }
-
-func (s signal) raise() {
-	select {
-	case s <- struct{}{}:
-	default:
-	}
-}
-
-// wait returns when s is raised or the limit has passed, and reports whether ctx is still live. A nil s just sleeps.
-func (s signal) wait(ctx context.Context, limit time.Duration) bool {
-	select {
-	case <-s:
-	case <-time.After(limit):
-	case <-ctx.Done():
-	}
-	return ctx.Err() == nil
-}
-
-func sleep(ctx context.Context, d time.Duration) bool { return signal(nil).wait(ctx, d) }

@@ -54,7 +54,7 @@ func TestPortlessSitesMeetThroughAMember(t *testing.T) {
 
 	// Far more than libp2p lets through a relay by default.
 	const size = 4 << 20
-	b.Handle("/test/1", func(from string, s net.Conn) { io.WriteString(s, strings.Repeat(from, size)) })
+	b.Handle("/test/1", func(from string, s net.Conn) { _, _ = io.WriteString(s, strings.Repeat(from, size)) })
 	conn, err := a.Dial(t.Context(), "b", "/test/1")
 	must(t, err)
 	got, err := io.ReadAll(conn)
@@ -100,4 +100,27 @@ func TestPortlessInviter(t *testing.T) {
 	laptop.stop()
 	hub.awaitState("laptop", "suspect")
 	refused(t, start(t, "d", noPort).Join(t.Context(), token), "not in touch with the inviter")
+}
+
+func TestATakenPortIsRefused(t *testing.T) {
+	t.Parallel()
+	_, err := Open(Config{Home: t.TempDir(), Name: "b", Listen: start(t, "a", anyPort).Addr()})
+	refused(t, err, "address already in use")
+}
+
+func BenchmarkOpenAndStart(b *testing.B) {
+	cfg := Config{Home: b.TempDir(), Name: "a", Listen: anyPort}
+	for b.Loop() {
+		m := value(Open(cfg))
+		m.Start()
+		must(b, m.Close())
+	}
+}
+
+func BenchmarkRejoin(b *testing.B) {
+	a := start(b, "a", anyPort).add("b", noPort, false)
+	for b.Loop() {
+		a = a.stop()()
+		a.awaitMutual(b.Context(), value(a.named("a")).ID)
+	}
 }

@@ -74,7 +74,7 @@ func (s *site) update(change func()) {
 	switch {
 	case s.greeted && !s.doubted:
 		s.state = Alive
-	case s.seen || time.Since(s.since) < deadAfter:
+	case s.seen || time.Since(s.since) < s.mesh.cfg.scaled(deadAfter):
 		s.state = Suspect
 	default:
 		s.state = Dead
@@ -106,22 +106,24 @@ func (s *site) keep() {
 	if m.awaitStart(s.ctx) != nil {
 		return
 	}
-	for {
+	shortcut := m.cfg.scaled(shortcutEvery)
+	for tried := time.Now(); ; {
 		if !m.isConnected(s.ID) {
+			tried = time.Now()
 			if err := m.dial(s.ctx, s.ID, m.routes(s.ID)); err != nil {
 				m.log.Debug("cannot reach site", "site", s.Name, "error", err)
 			}
 		}
-		start := time.Now()
 		settled := s.greetIfOwed()
-		pause := shortcutEvery
+		pause := shortcut
 		if !settled {
 			pause = s.redialPause()
 		}
 		if !sleep(s.ctx, greetGap) || !s.wake.wait(s.ctx, pause) {
 			return
 		}
-		if settled && time.Since(start) >= shortcutEvery && m.directConn(s.ID) == nil {
+		if settled && time.Since(tried) >= shortcut && m.directConn(s.ID) == nil {
+			tried = time.Now()
 			// On failure the relay serves on.
 			_ = m.dial(network.WithForceDirectDial(s.ctx, "leave the relay"), s.ID, m.routes(s.ID))
 		}
@@ -214,7 +216,7 @@ func (s *site) prune(timeout time.Duration) {
 	var probes sync.WaitGroup
 	for _, c := range conns {
 		probes.Go(func() {
-			if !answers(s.ctx, c, timeout) && s.ctx.Err() == nil {
+			if !answers(s.ctx, c, s.mesh.cfg.scaled(timeout)) && s.ctx.Err() == nil {
 				c.Close()
 			}
 		})
