@@ -28,8 +28,7 @@ type allocation struct {
 	wanted, watched context.Context
 	forget, unwatch context.CancelFunc
 
-	outbox   outbox
-	stops    chan struct{}
+	outbox   *outbox
 	listings chan listing
 	answers  chan answer
 
@@ -45,8 +44,8 @@ type allocation struct {
 func (f *Fleet) add(first negotiation.Command) {
 	a := &allocation{
 		fleet: f, tag: first.Tag, dir: folder.Of(f.config.WorkDir, first.Tag), shape: first.Shape,
-		log: f.config.Log.With("allocation", first.Tag), fate: fate{pace: f.pace}, outbox: outbox{wake: make(chan struct{}, 1)},
-		stops: make(chan struct{}, 1), listings: make(chan listing, 1), answers: make(chan answer, 1),
+		log: f.config.Log.With("allocation", first.Tag), fate: fate{pace: f.pace}, outbox: newOutbox(),
+		listings: make(chan listing, 1), answers: make(chan answer, 1),
 	}
 	if err := command.CheckTag(a.tag); err != nil {
 		// Such a tag names no folder of ours, so nothing may be made or removed for it.
@@ -74,7 +73,7 @@ func (a *allocation) take(c negotiation.Command) {
 			a.outbox.put(c)
 		}
 	case negotiation.Stop:
-		ring(a.stops)
+		a.outbox.stop("it was cancelled")
 	case negotiation.Forget:
 		a.forget()
 	default:
@@ -112,7 +111,7 @@ func (a *allocation) watch(first negotiation.Command, clash bool) bool {
 	writing.Go(func() { a.obey(bell) })
 
 	events := newFeed(a, journal.Cursor(first.Cursor))
-	for rung := false; a.watched.Err() == nil; rung = a.await(bell) {
+	for rung := a.await(bell); a.watched.Err() == nil; rung = a.await(bell) {
 		if a.step(events, bell, rung) {
 			return true
 		}
@@ -129,17 +128,19 @@ func (a *allocation) await(bell *journal.Bell) (rung bool) {
 	}
 	select {
 	case <-bell.C:
-		return true
+		rung = true
 	case l := <-a.listings:
 		a.fate.listed(l.asked, l.jobs)
 	case s := <-a.answers:
 		a.fate.submitted(s.at, s.id, s.err)
-	case <-a.stops:
-		a.fate.stop("it was cancelled")
+	case <-a.outbox.stopping:
 	case <-cancelled:
 	case <-a.watched.Done():
 	}
-	return false
+	if reason := a.outbox.stopped(); reason != "" {
+		a.fate.stop(reason)
+	}
+	return rung
 }
 
 // step does what is due and tells the seller what is new. It reports whether the allocation has ended.

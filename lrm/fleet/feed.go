@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"golang.org/x/sync/errgroup"
+	"golang.org/x/time/rate"
 
 	"github.com/souk/souk/lrm/command"
 	"github.com/souk/souk/lrm/folder"
@@ -38,7 +39,8 @@ type feed struct {
 	// more is set if the last read may have left frames in the journal.
 	more bool
 	// broken is why a frame was refused. Nothing after it is read: a later Bye would vouch for results that were missed.
-	broken error
+	broken  error
+	warning rate.Sometimes
 }
 
 type frame struct {
@@ -47,7 +49,10 @@ type frame struct {
 }
 
 func newFeed(a *allocation, from journal.Cursor) *feed {
-	return &feed{allocation: a, journal: journal.NewReader(a.dir.Events(), from), heard: from != 0}
+	return &feed{
+		allocation: a, journal: journal.NewReader(a.dir.Events(), from), heard: from != 0,
+		warning: rate.Sometimes{Interval: 10 * time.Minute},
+	}
 }
 
 // drained reports whether the last read left nothing that could still be given.
@@ -154,7 +159,7 @@ func (f *feed) adopt(overdue bool) (ready int) {
 		case f.watched.Err() != nil || !overdue:
 			return file.frame
 		case ourFault(file.err):
-			f.log.Warn("cannot store a task's files; its result waits", "error", file.err)
+			f.warning.Do(func() { f.log.Warn("cannot store a task's files; its result waits", "error", file.err) })
 			return file.frame
 		default:
 			lose(file)

@@ -68,8 +68,8 @@ type Fleet struct {
 	stop    context.CancelFunc
 	workers sync.WaitGroup
 	watcher *journal.Watcher
-	// A cluster's fleet has a program, and a local one an environment.
-	program     *program
+	program *program
+	// environment is nil on a cluster, where each agent logs in on its own host.
 	environment *environment
 
 	// Files are slow or hang for other reasons than commands do, and copies take long, so none may starve the others.
@@ -107,10 +107,7 @@ func newAtPace(c Config, p pace) (*Fleet, error) {
 		pace: p, allocations: map[work.Tag]*allocation{},
 		submits: make(gate, 4), cancels: make(gate, 4), disk: make(gate, 8), copies: make(gate, 8), probes: make(gate, 4),
 	}
-	if c.Binary, err = locate(c.Binary); err == nil && !c.Local {
-		f.program, err = openProgram(c.Binary, c.WorkDir)
-	}
-	if err != nil {
+	if f.program, err = openProgram(c); err != nil {
 		return nil, fmt.Errorf("cannot find the program for agents: %w", err)
 	}
 	f.ctx, f.stop = context.WithCancel(context.Background())
@@ -171,9 +168,7 @@ func (f *Fleet) Close() {
 	go func() {
 		f.workers.Wait()
 		f.watcher.Close()
-		if f.program != nil {
-			f.program.close()
-		}
+		f.program.close()
 		close(done)
 	}()
 	select {

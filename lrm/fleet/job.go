@@ -6,7 +6,6 @@ import (
 	"time"
 
 	"github.com/souk/souk/lrm"
-	"github.com/souk/souk/lrm/command"
 	"github.com/souk/souk/lrm/folder"
 	"github.com/souk/souk/negotiation"
 )
@@ -69,20 +68,21 @@ func (a *allocation) submit() {
 	})
 }
 
-func (a *allocation) enqueue() (id string, err error) {
+// unsubmitted is a failure that came before the LRM was asked, and so is as final as a refusal.
+type unsubmitted struct{ error }
+
+func (e unsubmitted) Error() string      { return "cannot write to the work folder: " + e.error.Error() }
+func (unsubmitted) Is(target error) bool { return target == lrm.ErrRefused }
+
+func (a *allocation) enqueue() (string, error) {
 	f := a.fleet
 	defer f.submits.enter()()
 	if err := a.watched.Err(); err != nil {
 		return "", err
 	}
-	binary := f.config.Binary
-	if f.program != nil {
-		binary, err = f.program.install(a.dir.Submitting)
-	} else {
-		err = a.dir.Submitting(binary)
-	}
+	binary, err := f.program.install(a.dir.Submitting)
 	if err != nil {
-		return "", command.Refuse("the work folder cannot be written: %v", err)
+		return "", unsubmitted{err}
 	}
 	return f.config.Driver.Submit(f.ctx, lrm.Request{
 		Tag: a.tag, Shape: a.shape, Dir: string(a.dir), Command: []string{binary, "agent", string(a.dir)},

@@ -31,20 +31,32 @@ func locate(binary string) (string, error) {
 	return filepath.Abs(path)
 }
 
-// A program is the binary that a cluster's agents run. They get a copy in the work folder, named by its content,
-// because compute nodes may not see the original, and it may be replaced while a job waits or runs.
+// A program is the binary that agents run. A cluster's get a copy in the work folder, named by its content, because
+// compute nodes may not see the original, and it may be replaced while a job waits or runs. Local agents need the copy
+// only once the original has gone, as it does after "go run" or an upgrade.
 type program struct {
 	// source is held open, so that it stays the version that the node started with.
 	source *os.File
 	dir    string
+	local  bool
 
 	mu   sync.Mutex
 	path string
 }
 
-func openProgram(binary, workDir string) (*program, error) {
+func openProgram(c Config) (*program, error) {
+	binary, err := locate(c.Binary)
+	if err != nil {
+		return nil, err
+	}
 	source, err := os.Open(binary)
-	return &program{source: source, dir: filepath.Join(workDir, programsDir)}, err
+	return &program{source: source, dir: filepath.Join(c.WorkDir, programsDir), local: c.Local}, err
+}
+
+func (p *program) inPlace() bool {
+	held, _ := p.source.Stat()
+	named, _ := os.Stat(p.source.Name())
+	return os.SameFile(held, named)
 }
 
 func (p *program) close() { _ = p.source.Close() }
@@ -65,9 +77,12 @@ func (p *program) name() error {
 	return err
 }
 
-// install returns the path of the copy, once record has noted who needs it. It looks each time, because scratch
-// folders are purged.
+// install returns the path to run, once record has noted who needs it. It looks for the copy each time, because
+// scratch folders are purged.
 func (p *program) install(record func(path string) error) (string, error) {
+	if p.local && p.inPlace() {
+		return p.source.Name(), record(p.source.Name())
+	}
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if err := p.name(); err != nil {

@@ -40,10 +40,7 @@ func (f *Fleet) Sweep(known []work.Tag) {
 			}
 		}
 		f.mu.Unlock()
-		if f.program != nil {
-			err = errors.Join(err, f.program.sweep(f.programsInUse))
-		}
-		if err != nil {
+		if err := errors.Join(err, f.program.sweep(f.programsInUse)); err != nil {
 			f.config.Log.Warn("cannot tidy the work folder", "error", err)
 		}
 	})

@@ -30,6 +30,8 @@ const (
 	fileSize   = 8 << 20
 	headerSize = 16
 	linkSize   = 8
+	// maxAppend keeps a file's offsets within their half of a Cursor.
+	maxAppend = 1 << 30
 )
 
 // Cursor is a place between frames: a file's number in the upper half and an offset in the lower. Cursors rise through

@@ -72,7 +72,7 @@ type Bell struct {
 	timer    *time.Timer
 }
 
-// Watch returns the bell of the journal in dir. It has rung once already.
+// Watch returns the bell of the journal in dir, which must have no other open bell. It has rung once already.
 func (w *Watcher) Watch(dir string) *Bell {
 	b := &Bell{C: make(chan struct{}, 1), watcher: w, dir: filepath.Clean(dir), active: time.Now()}
 	b.notified = w.notices != nil && w.notices.Add(b.dir) == nil

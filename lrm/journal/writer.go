@@ -56,6 +56,9 @@ func (w *Writer) Append(payloads ...[]byte) error {
 		if len(p) > MaxFrame {
 			return fmt.Errorf("a frame of %d bytes is over the limit of %d", len(p), MaxFrame)
 		}
+		if len(buf) > maxAppend {
+			return fmt.Errorf("more than %d bytes cannot be appended at once", maxAppend)
+		}
 		buf = appendFrame(buf, at, p)
 	}
 	f, err := open(w.dir, at.file(), flag)
