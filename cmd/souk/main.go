@@ -92,9 +92,11 @@ func (c *cli) root() *cobra.Command {
 		c.downCommand(),
 		c.invite(),
 		c.revoke(),
+		c.linkCommand(),
 		c.peers(),
 	)
 	root.AddCommand(c.version())
+	root.AddCommand(c.agent())
 	return root
 }
 

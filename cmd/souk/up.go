@@ -14,6 +14,7 @@ import (
 	"os/signal"
 	"path/filepath"
 	"reflect"
+	"slices"
 	"strings"
 	"syscall"
 	"time"
@@ -33,7 +34,7 @@ const (
 	maxLogSize = 16 << 20
 	// inForceName holds the settings that the running node started with, as souk.yaml may have been edited since.
 	inForceName = "in-force.json"
-	// A detached node gets a pipe as descriptor 3, and writes to it readyWord or the error that stopped it.
+	// detachedFlag marks a process that startSelf made.
 	detachedFlag = "detached"
 	readyWord    = "\x00ready"
 	maxTokenSize = 64 << 10
@@ -276,9 +277,7 @@ func (c *cli) startAttached(ctx context.Context) (wait func() error, err error) 
 
 // runDetached is the process that startDetached makes.
 func (c *cli) runDetached(ctx context.Context) error {
-	const descriptor = 3
-	syscall.CloseOnExec(descriptor)
-	starter := os.NewFile(descriptor, "starter")
+	starter := starterPipe()
 	wait, err := c.startAttached(ctx)
 	if err != nil {
 		fmt.Fprint(starter, err)
@@ -289,44 +288,54 @@ func (c *cli) runDetached(ctx context.Context) error {
 	return wait()
 }
 
-// startDetached runs the node in a session of its own, and returns when it is ready. If ctx ends before that, or before
-// a call of wait, the node is stopped.
+// startDetached runs the node in a session of its own, and returns when it is ready.
 func (c *cli) startDetached(ctx context.Context) (wait func() error, err error) {
-	program, err := os.Executable()
-	if err != nil {
-		return nil, err
-	}
 	log, err := openLog(filepath.Join(c.home, logName))
 	if err != nil {
 		return nil, err
 	}
 	defer log.Close()
-	news, starter, err := os.Pipe()
-	if err != nil {
-		return nil, err
+	cmd := &exec.Cmd{Dir: "/", Stdout: log, Stderr: log, SysProcAttr: &syscall.SysProcAttr{Setsid: true}}
+	said, wait, err := c.startSelf(ctx, cmd, "up", "--foreground")
+	if err != nil || said == readyWord {
+		return wait, err
 	}
-	defer news.Close()
-	cmd := exec.Command(program, "up", "--foreground", "--"+detachedFlag, "--home", c.home)
-	cmd.Dir, cmd.Stdout, cmd.Stderr, cmd.ExtraFiles = "/", log, log, []*os.File{starter}
-	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
-	if err := errors.Join(cmd.Start(), starter.Close()); err != nil {
-		return nil, fmt.Errorf("cannot start the node: %w", err)
-	}
-	stop := func() { _ = cmd.Process.Signal(syscall.SIGTERM) }
-	wait = func() error {
-		defer context.AfterFunc(ctx, stop)()
-		return cmd.Wait()
-	}
-	disarm := context.AfterFunc(ctx, stop)
-	said, _ := io.ReadAll(news)
-	disarm()
-	if string(said) == readyWord {
-		return wait, nil
-	}
-	if ended := wait(); len(said) == 0 {
+	if ended := wait(); said == "" {
 		return nil, fmt.Errorf("the node died as it started (%w): see %s", ended, log.Name())
 	}
-	return nil, errors.New(string(said))
+	return nil, errors.New(said)
+}
+
+// startSelf runs a detached command of this program as cmd, and returns what that writes to its starterPipe. If ctx ends
+// before that, or during wait, the process is stopped.
+func (c *cli) startSelf(ctx context.Context, cmd *exec.Cmd, args ...string) (said string, wait func() error, err error) {
+	if cmd.Path, err = os.Executable(); err != nil {
+		return "", nil, err
+	}
+	news, starter, err := os.Pipe()
+	if err != nil {
+		return "", nil, err
+	}
+	defer news.Close()
+	cmd.Args = slices.Concat([]string{cmd.Path, args[0], "--" + detachedFlag, "--home", c.home}, args[1:])
+	cmd.ExtraFiles = []*os.File{starter}
+	if err := errors.Join(cmd.Start(), starter.Close()); err != nil {
+		return "", nil, fmt.Errorf("cannot start a background process: %w", err)
+	}
+	stop := func() { _ = cmd.Process.Signal(syscall.SIGTERM) }
+	defer context.AfterFunc(ctx, stop)()
+	text, _ := io.ReadAll(news)
+	return string(text), func() error {
+		defer context.AfterFunc(ctx, stop)()
+		return cmd.Wait()
+	}, nil
+}
+
+// starterPipe is where a process that startSelf made writes readyWord, or else what stopped it.
+func starterPipe() *os.File {
+	const descriptor = 3
+	syscall.CloseOnExec(descriptor)
+	return os.NewFile(descriptor, "starter")
 }
 
 // openLog appends to the log, after setting a long one aside.

@@ -6,6 +6,7 @@
 //	DELETE /v1/peers/{site}                  revokes the site
 //	POST   /v1/invitations                   Invite → Invitation
 //	POST   /v1/join                          Invitation; the node joins that grid
+//	POST   /v1/link?caller=true              the connection becomes one end of a link; see package server
 //	GET    /v1/files/{sum}                   content; HEAD asks whether the node has it
 //	PUT    /v1/files/{sum}                   stores content, which must match the sum
 //	POST   /v1/quotes                        job.Spec → Quote; its files need not be stored

@@ -58,6 +58,7 @@ func New(c Config) *Server {
 		"DELETE /v1/peers/{site}":        s.revoke,
 		"POST /v1/invitations":           answers(s.invite),
 		"POST /v1/join":                  s.join,
+		"POST /v1/link":                  s.link,
 		"GET /v1/files/{sum}":            s.getFile,
 		"PUT /v1/files/{sum}":            s.putFile,
 		"POST /v1/quotes":                answers(s.quote),
