@@ -30,6 +30,11 @@ func (e Env) Get(key string) string {
 	return ""
 }
 
+// Has reports whether a variable is set, even to nothing.
+func (e Env) Has(key string) bool {
+	return slices.ContainsFunc(e, func(pair string) bool { return Key(pair) == key })
+}
+
 // With returns e with these pairs set. A later pair wins.
 func (e Env) With(pairs ...string) Env {
 	out := make(Env, 0, len(e)+len(pairs))

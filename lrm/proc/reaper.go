@@ -7,28 +7,19 @@
 package proc
 
 import (
-	"bytes"
+	"log/slog"
 	"os"
-	"strconv"
+	"slices"
 	"sync"
 	"syscall"
 	"time"
 )
 
-// Grace is the time between SIGTERM and SIGKILL.
-const Grace = 2 * time.Second
+// directWaits is how many trees may each hold a thread while they wait. The others share one, and wake later.
+const directWaits = 8
 
-const (
-	// drain lets what a command left behind finish by itself, as the tee of a redirection does.
-	drain = 200 * time.Millisecond
-	// hopeless is when to give up on a process that SIGKILL does not end, such as one that belongs to root.
-	hopeless = time.Minute
-	// directWaits is how many trees may each hold a thread while they wait. The others share one, and wake later.
-	directWaits = 8
-	// A command younger than this has not seen process ids go full circle, so its descendants' ids follow its own.
-	young   = 100 * time.Millisecond
-	fewPids = 512
-)
+// Threads is the most threads that a Reaper keeps busy when it runs so many commands at once.
+func Threads(commands int) int { return min(commands, directWaits+1) + 3 }
 
 // A Reaper starts commands and collects all children of this process. Nothing else may wait for a child meanwhile.
 type Reaper struct {
@@ -45,6 +36,9 @@ type Reaper struct {
 	early    map[int]syscall.WaitStatus // reaped while a command's id was not yet known; nil at other times
 	waiting  int                        // trees that rely on watch
 	watching bool
+	doomed   map[*Tree]time.Time // when each is due for SIGKILL; zero until it has had SIGTERM
+	killing  bool
+	helpers  []int // without marks, the children from before the first Start
 }
 
 // A Tree is a command and its descendants.
@@ -61,9 +55,14 @@ func NewReaper(f Family) (*Reaper, error) {
 	if err := Adopt(); err != nil {
 		return nil, err
 	}
-	r := &Reaper{direct: make(chan struct{}, directWaits), trees: map[mark]*Tree{}, leaders: map[int]*Tree{}}
-	if setMark(mark(f)<<32) == nil {
+	r := &Reaper{
+		direct: make(chan struct{}, directWaits),
+		trees:  map[mark]*Tree{}, leaders: map[int]*Tree{}, doomed: map[*Tree]time.Time{},
+	}
+	if err := setMark(mark(f) << 32); err == nil {
 		r.own = mark(f) << 32
+	} else {
+		slog.Warn("a daemon may outlive its task, because the hard limit on file locks is not unlimited", "error", err)
 	}
 	r.loadavg, _ = os.Open("/proc/loadavg")
 	return r, nil
@@ -81,6 +80,9 @@ func (r *Reaper) Start(path string, args []string, attr syscall.ProcAttr) (*Tree
 		}
 	}
 	r.mu.Lock()
+	if r.own == 0 && r.count == 1 {
+		r.helpers = slices.DeleteFunc(all(), func(pid int) bool { return !isChild(pid) })
+	}
 	r.trees[t.mark], r.early = t, map[int]syscall.WaitStatus{}
 	r.mu.Unlock()
 
@@ -161,114 +163,5 @@ func (r *Reaper) watch() {
 		more = r.waiting > 0 && len(r.leaders) > 0
 		r.watching = more
 		r.mu.Unlock()
-	}
-}
-
-// Clear ends what the command left behind, and returns when that is gone. It reports whether there may have been
-// anything, in which case what the command had open must not be given to another.
-func (t *Tree) Clear() (orphans bool) {
-	r := t.reaper
-	for start, warned := time.Now(), false; ; time.Sleep(pause(start)) {
-		own, unknown := t.orphans()
-		orphans = orphans || own || unknown
-		waited := time.Since(start)
-		if !own || waited > hopeless {
-			break
-		}
-		if waited > drain+Grace {
-			r.Signal(syscall.SIGKILL, t)
-		} else if waited > drain && !warned {
-			r.Signal(syscall.SIGTERM, t)
-			warned = true
-		}
-		r.Reap()
-	}
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	delete(r.trees, t.mark)
-	return orphans
-}
-
-// orphans looks among this process's children for those of t, and for those of no known tree. If t has any
-// descendant then one is such a child, and it cannot vanish while the lock keeps it from being reaped.
-func (t *Tree) orphans() (own, unknown bool) {
-	r := t.reaper
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	check := func(pid int) {
-		if r.leaders[pid] == nil && isChild(pid) {
-			owner, known := r.owner(pid)
-			own, unknown = own || owner == t, unknown || !known
-		}
-	}
-	if last := r.lastPid(); last >= t.pid && last-t.pid < fewPids && time.Since(t.started) < young {
-		for pid := t.pid + 1; pid <= last; pid++ {
-			check(pid)
-		}
-		return own, unknown
-	}
-	for _, pid := range all() {
-		check(pid)
-	}
-	return own, unknown
-}
-
-// lastPid returns the id that the kernel gave out last, or zero.
-func (r *Reaper) lastPid() int {
-	var buf [96]byte
-	n, _ := syscall.Pread(int(r.loadavg.Fd()), buf[:], 0)
-	line := bytes.TrimSpace(buf[:max(n, 0)])
-	pid, _ := strconv.Atoi(string(line[bytes.LastIndexByte(line, ' ')+1:]))
-	return pid
-}
-
-// owner returns the tree of a child. One that has shed both its mark and its group goes to the last tree standing.
-func (r *Reaper) owner(pid int) (t *Tree, known bool) {
-	if t := r.leaders[pid]; t != nil {
-		return t, true
-	}
-	if m := markOf(pid); r.own != 0 && (m == r.own || r.trees[m] != nil) {
-		return r.trees[m], true
-	}
-	group := look(pid).group
-	for _, t := range r.trees {
-		if t.pid == group || len(r.trees) == 1 {
-			return t, true
-		}
-	}
-	return nil, false
-}
-
-// Signal sends a signal, once, to every process of the trees.
-func (r *Reaper) Signal(sig syscall.Signal, trees ...*Tree) {
-	if len(trees) == 0 {
-		return
-	}
-	processes := readTable()
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	// A group's id is safe to use until its leader is reaped, and reaches children that are newer than the table.
-	byGroup := make(map[*Tree]bool, len(trees))
-	for _, t := range trees {
-		byGroup[t] = r.leaders[t.pid] == t && syscall.Kill(-t.pid, sig) == nil
-	}
-	for _, child := range processes[os.Getpid()] {
-		t, _ := r.owner(child.pid)
-		if grouped, chosen := byGroup[t]; chosen {
-			processes.walk(child, func(p process) {
-				if !grouped || p.group != t.pid {
-					_ = syscall.Kill(p.pid, sig)
-				}
-			})
-		}
-	}
-}
-
-// Notify sends a signal to the command alone.
-func (t *Tree) Notify(sig syscall.Signal) {
-	t.reaper.mu.Lock()
-	defer t.reaper.mu.Unlock()
-	if t.reaper.leaders[t.pid] == t {
-		_ = syscall.Kill(t.pid, sig)
 	}
 }

@@ -107,7 +107,7 @@ func markOf(pid int) mark {
 func (f Family) Kill() bool {
 	none := true
 	for _, pid := range all() {
-		if Family(markOf(pid)>>32) == f && !look(pid).zombie && syscall.Kill(pid, syscall.SIGKILL) == nil {
+		if pid != os.Getpid() && Family(markOf(pid)>>32) == f && !look(pid).zombie && syscall.Kill(pid, syscall.SIGKILL) == nil {
 			none = false
 		}
 	}

@@ -1,0 +1,136 @@
+package agent
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"syscall"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/souk/souk/lrm/folder"
+	"github.com/souk/souk/store/blob"
+	"github.com/souk/souk/store/pack"
+)
+
+// elbowRoom is how much must still fit on a disk for it not to count as full.
+const elbowRoom = 64 << 10
+
+var probe [elbowRoom]byte
+
+// gather puts the task's output and files into its result, and leaves the slot as the task found it, or spent.
+func (t *task) gather(c *command) error {
+	s, r := t.slot, &t.result
+	var outErr, errErr, fileErr error
+	r.Stdout, outErr = s.stdout.finish(t.dir.Result(t.lease.ID, t.number, folder.Stdout))
+	r.Stderr, errErr = s.stderr.finish(t.dir.Result(t.lease.ID, t.number, folder.Stderr))
+	s.spent = s.spent || s.stampScript() != s.scriptStamp
+
+	// A command that meets a full disk may say nothing of it, or may fail as if by its own fault.
+	var roomErr error
+	for _, f := range c.outputs {
+		// A network file system reports a failed write when the file is closed.
+		roomErr = cmp.Or(roomErr, f.Close(), checkRoom(f.Name()))
+	}
+	if t.lease.Step.Chdir != "" {
+		roomErr = cmp.Or(roomErr, checkRoom(c.dir))
+	} else {
+		fileErr = t.gatherFiles(c)
+	}
+	if err := cmp.Or(outErr, errErr, roomErr); err != nil {
+		return fmt.Errorf("the task's output could not be kept whole: %w", err)
+	}
+	return fileErr
+}
+
+func (t *task) gatherFiles(c *command) error {
+	s := t.slot
+	after, err := survey(s.work())
+	if _, gone := os.Lstat(s.work()); err != nil && errors.Is(gone, fs.ErrNotExist) && !t.dir.Gone() {
+		err = nil // A task may tidy up its own folder.
+	}
+	if err != nil {
+		return jobError{1, fmt.Errorf("cannot list the files that the task made: %w", err)}
+	}
+	made, intact := compare(s.inputs, after)
+	var roomErr error
+	if len(made) > 0 || t.result.Exit != 0 {
+		roomErr = tryRoom(s.dir)
+	}
+
+	var outputs []string
+	for _, f := range c.outputs {
+		name, _ := filepath.Rel(s.work(), f.Name())
+		outputs = append(outputs, name)
+	}
+	files := slices.DeleteFunc(slices.Clone(made), func(name string) bool {
+		return after[name].mode.Type()&^(fs.ModeDir|fs.ModeSymlink) != 0
+	})
+	files, unmatched := narrow(files, t.lease.Step.Fetch, outputs)
+	if t.result.Made, err = t.pack(files); err != nil {
+		return fmt.Errorf("cannot pack the files that the task made: %w", err)
+	}
+	if roomErr != nil {
+		return fmt.Errorf("the task's files may be cut short: %w", roomErr)
+	}
+	if unmatched != nil {
+		t.blame(jobError{1, unmatched})
+	}
+
+	s.spent = s.spent || !intact
+	for _, name := range slices.Backward(made) {
+		s.spent = s.spent || os.Remove(s.work()+"/"+name) != nil
+	}
+	return nil
+}
+
+func (t *task) pack(files []string) (blob.Ref, error) {
+	if len(files) == 0 {
+		return blob.Ref{}, nil
+	}
+	root, err := os.OpenRoot(t.slot.work())
+	if err != nil {
+		return blob.Ref{}, err
+	}
+	defer root.Close()
+	spool := blob.NewSpool(t.slot.dir)
+	defer spool.Discard()
+	if err := pack.Write(spool, root, files); err != nil {
+		return blob.Ref{}, jobError{1, err}
+	}
+	ref, err := spool.Finish()
+	if ref.Sum != "" {
+		err = os.Rename(t.slot.dir+"/"+string(ref.Sum), t.dir.Result(t.lease.ID, t.number, folder.Made))
+	}
+	if err != nil {
+		return blob.Ref{}, err
+	}
+	return ref, nil
+}
+
+// tryRoom writes to a folder of the agent's own, which is the one way to learn of a quota.
+func tryRoom(dir string) error {
+	defer os.Remove(dir + "/probe")
+	return os.WriteFile(dir+"/probe", probe[:], 0o600)
+}
+
+// checkRoom is for the user's own folders, where the agent makes no file.
+func checkRoom(path string) error {
+	var disk unix.Statfs_t
+	if unix.Statfs(path, &disk) != nil || disk.Blocks == 0 {
+		return nil
+	}
+	free := disk.Bavail
+	if os.Geteuid() == 0 {
+		free = disk.Bfree
+	}
+	// A read-only image has no room either.
+	if free*uint64(disk.Bsize) < elbowRoom && unix.Access(path, unix.W_OK) == nil {
+		return fmt.Errorf("%s: %w", path, syscall.ENOSPC)
+	}
+	return nil
+}

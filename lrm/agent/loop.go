@@ -1,0 +1,202 @@
+package agent
+
+import (
+	"errors"
+	"os"
+	"slices"
+	"syscall"
+	"time"
+
+	"github.com/souk/souk/negotiation/work"
+)
+
+const (
+	tick = 100 * time.Millisecond
+	// windDown is the part of an allocation's time that is kept for ending tasks and reporting on them.
+	windDown = 10 * time.Second
+	// After the site has failed a task the next one waits, so that a full disk does not lose a whole lease. After
+	// maxSetbacks in a row the agent gives up.
+	setbackPause = time.Second
+	maxSetbacks  = 3
+)
+
+// loop is the state of the goroutine that takes orders and starts tasks.
+type loop struct {
+	*agent
+	backlog *backlog
+	// end is when the allocation's time is up, and last when tasks must stop. Both are zero if there is no limit.
+	end, last time.Time
+
+	running []*task
+	// unreported counts the tasks that have been started and not yet accounted for.
+	unreported int
+	// ended gets a task when its slot is free, and believed again if its result had to wait.
+	ended, believed chan *task
+	idleSlots       []*slot
+	slotsMade       int
+	lines           lineCache
+
+	quit bool
+	// warned is set once a SIGTERM has been passed on as a warning. It may have been the real thing.
+	warned     bool
+	busyAt     time.Time
+	setbacks   int
+	setback    string
+	pausedTill time.Time
+}
+
+func newLoop(a *agent) *loop {
+	l := &loop{
+		agent: a, backlog: newBacklog(a.setup.Shape.Size), ended: make(chan *task), believed: make(chan *task),
+		lines: lineCache{}, busyAt: time.Now(),
+	}
+	if limit := a.setup.Shape.Time; limit > 0 {
+		l.end = a.born.Add(limit)
+		l.last = l.end.Add(-min(windDown, limit/10))
+	}
+	return l
+}
+
+func (l *loop) run(orders <-chan []work.Order, warnings <-chan os.Signal) {
+	ticks, halting := time.Tick(tick), l.life.Done()
+	for l.advance(time.Now()) {
+		select {
+		case batch := <-orders:
+			for _, o := range batch {
+				l.obey(o)
+			}
+		case t := <-l.ended:
+			l.free(t)
+		case t := <-l.believed:
+			l.report(t)
+		case sig := <-warnings:
+			l.warned = l.warned || sig == syscall.SIGTERM
+			for _, t := range l.running {
+				t.notify(sig.(syscall.Signal))
+			}
+		case <-halting:
+			halting = nil
+		case <-ticks:
+			l.reaper.Reap()
+		}
+	}
+	for _, s := range l.idleSlots {
+		s.discard()
+	}
+}
+
+func (l *loop) obey(o work.Order) {
+	switch {
+	case o.Lease != nil:
+		l.busyAt = time.Now()
+		if err := l.backlog.add(*o.Lease); err != nil {
+			l.fail(err)
+		}
+	case o.Release != 0:
+		l.release(o.Release)
+	case o.Cancel != nil:
+		if tasks := l.backlog.withdraw(o.Cancel.Lease, o.Cancel.Tasks); !tasks.Empty() {
+			l.outbox.send(work.Event{Returned: &work.Returned{Lease: o.Cancel.Lease, Tasks: tasks}}, true)
+		}
+		for _, t := range l.running {
+			if t.lease.ID == o.Cancel.Lease && o.Cancel.Tasks.Has(t.number) {
+				t.stop(work.Cancelled, "")
+			}
+		}
+	case o.Quit:
+		l.quit = true
+	}
+}
+
+func (l *loop) release(id work.LeaseID) {
+	l.outbox.send(work.Event{Returned: &work.Returned{Lease: id, Tasks: l.backlog.withdraw(id, everyTask)}}, true)
+}
+
+// advance gives back what cannot run and starts what can. It reports whether the agent is to stay.
+func (l *loop) advance(now time.Time) bool {
+	if !l.last.IsZero() && now.After(l.last) {
+		for _, t := range l.running {
+			t.outOfTime(now)
+		}
+		l.halt("its allocation ran out of time")
+	}
+	if l.setbacks >= maxSetbacks && len(l.running) == 0 {
+		l.fail(errors.New(l.setback))
+	}
+	h := l.halted()
+	timed := !l.end.IsZero() && !l.setup.Shape.Own
+	for _, id := range l.backlog.waiting(func(x *lease) bool { return h != nil || timed && !x.fits(l.end.Sub(now)) }) {
+		l.release(id)
+	}
+	if h != nil {
+		for _, t := range l.running {
+			t.stop(work.Lost, h.why)
+		}
+	} else if now.After(l.pausedTill) && !l.outbox.jammed() {
+		for g, ok := l.backlog.next(); ok; g, ok = l.backlog.next() {
+			l.start(g)
+		}
+	}
+	if l.unreported > 0 || len(l.backlog.leases) > 0 {
+		return true
+	}
+	return h == nil && !l.quit && now.Sub(l.busyAt) < l.setup.Idle
+}
+
+func (l *loop) start(g grant) {
+	if g.lease.program == nil {
+		g.lease.program = l.site.program(&g.lease.Lease, l.lines.of(l.dir, g.lease.Step.Lines))
+	}
+	t := &task{agent: l.agent, grant: g, last: l.last}
+	// A slot of the same key has the inputs in place. Otherwise the one that has been idle longest makes way.
+	var stale *slot
+	if i := slices.IndexFunc(l.idleSlots, func(s *slot) bool { return s.key == g.lease.Key }); i >= 0 {
+		t.slot = l.idleSlots[i]
+		l.idleSlots = slices.Delete(l.idleSlots, i, i+1)
+	} else {
+		if len(l.idleSlots) > 0 {
+			stale, l.idleSlots = l.idleSlots[0], l.idleSlots[1:]
+		}
+		l.slotsMade++
+		t.slot = &slot{key: g.lease.Key, dir: l.dir.Slot(l.slotsMade)}
+	}
+	l.running = append(l.running, t)
+	l.unreported++
+	go func() {
+		if stale != nil {
+			l.filing.take(stale.discard)
+		}
+		t.run()
+		l.ended <- t
+	}()
+}
+
+// free takes back what a task held, and reports on it as soon as its result can be believed.
+func (l *loop) free(t *task) {
+	l.backlog.done(t.grant)
+	l.running = slices.DeleteFunc(l.running, func(other *task) bool { return other == t })
+	if !t.slot.spent {
+		l.idleSlots = append(l.idleSlots, t.slot)
+	}
+	if t.setback {
+		l.setbacks, l.setback, l.pausedTill = l.setbacks+1, t.result.Note, time.Now().Add(setbackPause)
+	} else {
+		l.setbacks = 0
+	}
+	if wait := time.Until(t.doubtUntil); wait > 0 && l.halted() == nil {
+		time.AfterFunc(wait, func() { l.believed <- t })
+	} else {
+		l.report(t)
+	}
+}
+
+func (l *loop) report(t *task) {
+	if h := l.halted(); h != nil && t.doubtUntil.After(h.at) {
+		t.overrule(work.Lost, h.why)
+	} else if l.warned && t.result.Outcome == work.Exited && t.result.Exit == signalled(syscall.SIGTERM) {
+		t.overrule(work.Lost, "the batch system sent it SIGTERM")
+	}
+	l.unreported--
+	l.busyAt = time.Now()
+	l.outbox.send(t.event(), t.lease.over())
+}
