@@ -183,7 +183,10 @@ func (d Dir) Beat(age time.Duration) error {
 // Pulse returns the age that the agent last recorded, or zero. An agent lives for as long as this changes.
 func (d Dir) Pulse() time.Duration {
 	data, _ := ReadAt(d.Path("pulse"), 0, 32)
-	age, _ := strconv.ParseUint(strings.TrimSpace(string(data)), 10, 62)
+	age, err := strconv.ParseUint(strings.TrimSpace(string(data)), 10, 62)
+	if err != nil {
+		return 0
+	}
 	return time.Duration(age)
 }
 

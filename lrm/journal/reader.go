@@ -107,7 +107,8 @@ func readLink(dir string, file uint32) (Cursor, error) {
 		return 0, err
 	}
 	defer f.Close()
-	link, err := readFrame(f, startOf(file))
+	// Reading at an offset fails on a pipe, where a plain read would wait.
+	link, err := readFrame(io.NewSectionReader(f, 0, headerSize+linkSize), startOf(file))
 	if err == nil && len(link) != linkSize || errors.Is(err, io.EOF) {
 		err = errUnfinished
 	}
