@@ -40,7 +40,11 @@ func (t Token) Encode() (string, error) {
 	if err != nil {
 		return "", err
 	}
-	return tokenPrefix + base64.RawURLEncoding.EncodeToString(binary.BigEndian.AppendUint32(data, crc32.ChecksumIEEE(data))), nil
+	return tokenText(data), nil
+}
+
+func tokenText(data []byte) string {
+	return tokenPrefix + base64.RawURLEncoding.EncodeToString(binary.BigEndian.AppendUint32(slices.Clip(data), crc32.ChecksumIEEE(data)))
 }
 
 // ParseToken reads a token, also one that a mail program has wrapped, indented or quoted.
