@@ -94,6 +94,7 @@ func (c *cli) root() *cobra.Command {
 		c.revoke(),
 		c.linkCommand(),
 		c.peers(),
+		c.doctor(),
 	)
 	root.AddCommand(c.version())
 	root.AddCommand(c.agent())

@@ -16,6 +16,8 @@ type Spec struct {
 	Sites []string `msgpack:"sites,omitempty" json:"sites,omitempty"`
 	// Here keeps the job at the site that it is submitted to, as a plain #SBATCH script expects.
 	Here bool `msgpack:"here,omitempty" json:"here,omitempty"`
+	// Probe marks a job that only tests the site. It is never the user's "last" job.
+	Probe bool `msgpack:"probe,omitempty" json:"probe,omitempty"`
 	// Plan is "fastest", "cheapest" or "balanced". Empty means balanced.
 	Plan  string       `msgpack:"plan,omitempty" json:"plan,omitempty"`
 	After []Dependency `msgpack:"after,omitempty" json:"after,omitempty"`

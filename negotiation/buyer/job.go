@@ -12,6 +12,7 @@ import (
 	"github.com/souk/souk/market/plan"
 	"github.com/souk/souk/market/span"
 	"github.com/souk/souk/negotiation"
+	"github.com/souk/souk/store/codec"
 	"github.com/souk/souk/store/blob"
 )
 
@@ -24,6 +25,7 @@ type Job struct {
 	Into      string    `msgpack:"into,omitempty"`
 	Tasks     int       `msgpack:"tasks"`
 	Array     bool      `msgpack:"array,omitempty"`
+	Probe     bool      `msgpack:"probe,omitempty"`
 	Submitted time.Time `msgpack:"submitted"`
 	Ended     time.Time `msgpack:"ended,omitempty"`
 
@@ -168,8 +170,11 @@ func (b *Buyer) load(records negotiation.Reader, number uint64) (*Job, error) {
 // Find returns the job that an id names, and the tasks that it names in it.
 func (b *Buyer) Find(records negotiation.Reader, id job.ID) (*Job, span.Set, error) {
 	if id.Last {
-		// The newest that has not been removed.
-		err := records.ScanBack(jobsKey, func(key string, _ []byte) bool {
+		// The user's newest that has not been removed.
+		err := records.ScanBack(jobsKey, func(key string, data []byte) bool {
+			if j := (Job{}); codec.Decode(data, &j) == nil && j.Probe {
+				return true
+			}
 			_, _ = fmt.Sscanf(key, jobsKey+"%d", &id.Number)
 			return false
 		})
@@ -202,7 +207,7 @@ func (b *Buyer) Submit(now time.Time, records negotiation.Reader, spec job.Spec,
 	step := &spec.Steps[0]
 	j := &Job{
 		Number: b.submitted + 1, Name: spec.Name, Into: spec.Into, Tasks: step.Tasks(), Array: len(step.Array) > 0,
-		Submitted: now, Pending: Lots{{Try{Attempt: 1}, span.Range(0, step.Tasks())}}, spec: spec, quote: quote,
+		Submitted: now, Pending: Lots{{Try{Attempt: 1}, span.Range(0, step.Tasks())}}, spec: spec, quote: quote, Probe: spec.Probe,
 	}
 	j.ID = fmt.Sprintf("%s-%d", b.Site, j.Number)
 	if err := b.setGates(records, j); err != nil {
