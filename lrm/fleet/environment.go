@@ -32,8 +32,9 @@ func (e *environment) renew() {
 	}
 	e.busy = make(chan struct{})
 	f.background(func() {
-		env, err := login.Evaluate(f.ctx, login.Account(), f.config.Setup)
-		if err != nil && f.ctx.Err() == nil {
+		// Close lets it finish. A login that is killed can leave a lock, as pyenv's does, that hangs all later ones.
+		env, err := login.Evaluate(context.WithoutCancel(f.ctx), login.Account(), f.config.Setup)
+		if err != nil {
 			f.config.Log.Warn("no task can run here", "error", err)
 		}
 		e.mu.Lock()
