@@ -108,12 +108,13 @@ func TestCheckRefusesBadSteps(t *testing.T) {
 // fullSpec sets every field, which no valid job does.
 func fullSpec() Spec {
 	return Spec{
-		Name: "n", Sites: []string{"a"}, Here: true, Plan: "fastest", After: []Dependency{{AfterOK, "1", true}}, Into: "/i",
+		Name: "n", Sites: []string{"a"}, Here: true, Probe: true, Plan: "fastest", After: []Dependency{{AfterOK, "1", true}}, Into: "/i",
 		Steps: []Step{{
 			Name: "s", Command: []string{"c"}, Script: &Script{"j", blob.Inline([]byte("#!")), true}, Array: Array{{1, 2, 3}},
 			Throttle: 4, Lines: blob.Inline([]byte("l")), Need: Resources{5, 6, 7}, Time: 8, Estimate: map[string]Seconds{"a": 9},
 			Batch: Batch{
-				1, 2, "g", true, true, true, BySite{"": "p"}, BySite{"": "a"}, BySite{"": "q"}, BySite{"": "c"}, []string{"o"}, "i",
+				NTasks: 1, Nodes: 2, GPUType: "g", Own: true, Exclusive: true, Srun: true, Sbatch: []string{"o"}, Container: "i",
+				Partition: BySite{"": "p"}, Account: BySite{"": "a"}, QOS: BySite{"": "q"}, Constraint: BySite{"": "c"},
 			},
 			Inputs: []Input{{"p", 0o100, true, blob.Inline([]byte("x"))}}, Fetch: []string{"f"}, Env: []string{"e"},
 			Chdir: "/d", Stdout: "o", Stderr: "e", Append: true, Retries: 3, NoRequeue: true,
@@ -122,7 +123,16 @@ func fullSpec() Spec {
 }
 
 func TestEncodingIsPinned(t *testing.T) {
-	const golden = "GOLDEN"
+	const golden = "\x88\xa4name\xa1n\xa5steps\x91\xde\x00\x13\xa4name\xa1s\xa7command\x91\xa1c\xa6script\x83\xa4name\xa1j\xa4body\x82" +
+		"\xa4size\x02\xa4data\xc4\x02#!\xa6sbatch\xc3\xa5array\x91\x83\xa5first\x01\xa5count\x02\xa6stride\x03" +
+		"\xa8throttle\x04\xa5lines\x82\xa4size\x01\xa4data\xc4\x01l\xa4need\x83\xa4cpus\x05\xa6mem_mb\x06\xa4gpus\a" +
+		"\xa4time\xcb@ \x00\x00\x00\x00\x00\x00\xa8estimate\x81\xa1a\xcb@\"\x00\x00\x00\x00\x00\x00\xa5batch\x8c" +
+		"\xa6ntasks\x01\xa5nodes\x02\xa8gpu_type\xa1g\xa3own\xc3\xa9exclusive\xc3\xa4srun\xc3\xa9partition\x81\xa0\xa1p" +
+		"\xa7account\x81\xa0\xa1a\xa3qos\x81\xa0\xa1q\xaaconstraint\x81\xa0\xa1c\xa6sbatch\x91\xa1o\xa9container\xa1i" +
+		"\xa6inputs\x91\x84\xa4path\xa1p\xa4mode@\xa6folder\xc3\xa7content\x82\xa4size\x01\xa4data\xc4\x01x" +
+		"\xa5fetch\x91\xa1f\xa3env\x91\xa1e\xa5chdir\xa2/d\xa6stdout\xa1o\xa6stderr\xa1e\xa6append\xc3\xa7retries\x03" +
+		"\xaano_requeue\xc3\xa5sites\x91\xa1a\xa4here\xc3\xa5probe\xc3\xa4plan\xa7fastest\xa5after\x91\x83\xa4when" +
+		"\xa7afterok\xa3job\xa11\xa3any\xc3\xa4into\xa2/i"
 	data, err := codec.Encode(fullSpec())
 	if err != nil || string(data) != golden {
 		t.Fatalf("got %+q, %v", data, err)

@@ -343,6 +343,7 @@ func TestScriptsAsPeopleSaveThem(t *testing.T) {
 func TestFilesThatAreNotScripts(t *testing.T) {
 	for _, c := range [][3]string{
 		{"bin/sim", "\x7fELF\x00", "--send bin/sim -- ./sim"},
+		{"job.sh", "#!/bin/sh\ntrue\x00\n", "job.sh:2 holds a NUL"},
 		{"big", strings.Repeat("x", MaxScript+1), "--send big -- ./big"},
 		{"flow.YML", "steps:\n", "YAML"},
 		{"job.xml", "<?xml version='1.0'?>", "JSDL"},
@@ -354,8 +355,8 @@ func TestFilesThatAreNotScripts(t *testing.T) {
 }
 
 func TestLinesAsPeopleSaveThem(t *testing.T) {
-	for name, data := range savedForms(" a  b \n\n \t\n#é,\"$x\"\nlast") {
-		if lines, n, err := taskLines("f", data); err != nil || n != 3 || string(lines) != " a  b \n#é,\"$x\"\nlast\n" {
+	for name, data := range savedForms(" a  b \n\n \t\n#é,\"$x\"\t\u00a0\nlast") {
+		if lines, n, err := taskLines("f", data); err != nil || n != 3 || string(lines) != " a  b\n#é,\"$x\"\t\nlast\n" {
 			t.Errorf("%s: got %d, %q, %v", name, n, lines, err)
 		}
 	}
@@ -383,6 +384,33 @@ func FuzzRead(f *testing.F) {
 		s.Script.Body, s.Lines = blob.Inline(d.Script), blob.Inline(d.Lines)
 		if err := d.Spec.Check(); err != nil {
 			t.Error(err)
+		}
+	})
+}
+
+// FuzzLines checks that the stored lines are as many as the tasks, and can be put in a variable.
+func FuzzLines(f *testing.F) {
+	for _, data := range savedForms(" a b \n\n\u00a0\né\t\nlast") {
+		f.Add(data)
+	}
+	f.Fuzz(func(t *testing.T, data []byte) {
+		lines, n, err := taskLines("f", data)
+		if text := "\n" + string(lines); err == nil && (strings.Count(text, "\n") != n+1 || strings.Contains(text, "\n\n") || strings.Contains(text, "\x00")) {
+			t.Errorf("%d tasks have the lines %q", n, lines)
+		}
+	})
+}
+
+// FuzzFlags checks that an error in any flag's value names the flag.
+func FuzzFlags(f *testing.F) {
+	for i, value := range []string{"x", "2", "1-4", "a100:2", "4G", "1h", "a=b", "1-9:2%3", "a=1s,2m", "afterok:1", "{a,b}*", "K=V", "/d"} {
+		f.Add(uint8(3*i), value)
+	}
+	f.Fuzz(func(t *testing.T, which uint8, value string) {
+		s := source("true\n")
+		s.Flags = []Setting{{Name: flags[int(which)%len(flags)].Name, Value: value, Where: "FLAG"}}
+		if _, err := Read(s); err != nil && !strings.HasPrefix(err.Error(), "FLAG: ") {
+			t.Errorf("--%s: the error has no place: %v", s.Flags[0].Name, err)
 		}
 	})
 }

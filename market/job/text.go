@@ -48,6 +48,10 @@ func scriptText(file string, data []byte) (string, error) {
 	text := string(data)
 	start, ext := strings.TrimSpace(text), strings.ToLower(path.Ext(file))
 	switch {
+	case strings.ContainsRune(text, 0) && strings.HasPrefix(start, "#!"):
+		before, _, _ := strings.Cut(text, "\x00")
+		return "", fmt.Errorf("%s:%d holds a NUL byte; remove it, or run the file as a program: --send %[1]s -- %[3]s",
+			file, strings.Count(before, "\n")+1, local)
 	case strings.ContainsRune(text, 0):
 		return "", fmt.Errorf("%s is a binary file, not a script; to run it as a program: --send %s -- %s", file, file, local)
 	case start == "":
@@ -62,6 +66,7 @@ func scriptText(file string, data []byte) (string, error) {
 }
 
 // taskLines returns the lines of a file that are not blank, each ended by a line feed, and how many they are.
+// Spaces at the end of a line go: nobody sees them, and they would spoil a file's name. Tabs may end empty fields, and stay.
 func taskLines(file string, data []byte) (lines []byte, n int, err error) {
 	if data, err = decodeText(data); err != nil {
 		return nil, 0, fmt.Errorf("%s: %w", file, err)
@@ -80,7 +85,7 @@ func taskLines(file string, data []byte) (lines []byte, n int, err error) {
 		case n == MaxTasks:
 			return nil, 0, fmt.Errorf("%s has more than %d lines; split it over several jobs", file, MaxTasks)
 		}
-		lines = append(append(lines, line...), '\n')
+		lines = append(append(lines, bytes.TrimRight(line, " \u00a0")...), '\n')
 		n++
 	}
 	if n == 0 {

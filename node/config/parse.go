@@ -42,7 +42,7 @@ func placed(home string, err error) error {
 	}
 	message := strings.TrimPrefix(err.Error(), "yaml: ")
 	if rest, found := strings.CutPrefix(message, "line "); found {
-		return fmt.Errorf("%s:%s; check the quotes, and indent with spaces, not tabs", path(home), rest)
+		return fmt.Errorf("%s:%s; check the quotes, and use plain spaces, not tabs or no-break spaces", path(home), rest)
 	}
 	return fmt.Errorf("%s: %s; it must be YAML, saved as UTF-8", path(home), message)
 }
