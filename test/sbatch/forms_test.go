@@ -35,10 +35,10 @@ var accepted = append(forms(`
 -J {name}
 -J a ; -J b
 -t 5 ; --time=7
---job=x --out=o.txt --err=e.txt --part=long --acc=lab --dep=singleton --arr=1-2
+--job=x --out=o.txt --err=e.txt --part=long --acco=lab --dep=singleton --arr=1-2
 --cpus-per-t 2
 --license=matlab:2
---output= ; --array= ; --error= ; --account=
+--array= ; --account=
 -t 90
 -t 30:15
 -t 0:30
@@ -61,13 +61,12 @@ var accepted = append(forms(`
 --mem=1T -p long
 --mem=1G ; --mem=2G
 --mem-per-cpu=100 -c 4
---mem-per-cpu=1gb -n 3 -c 2
 -N 2 --mem=1G
 -N 2 -n 1
 -N 2 -c 2
 -N 1-2
 --nodes=-4
--n 4 -c 2
+-N 1 -n 4 -c 2
 --tasks=2
 --tasks-per-node=3 -N 2
 -a 7
@@ -116,6 +115,15 @@ var accepted = append(forms(`
 --mail-type=BEGIN,END,FAIL,REQUE --mail-user=<you@example.org>
 --export=ALL --open-mode=append --hint=nomultithread --wait-all-nodes=1
 --signal=B:SIGUSR1@60 --begin=now+1hour
+--signal=B:SIGINT@60 ; --signal=B:TERM@60
+--mail-type=ALL ; --mail-type=all ; --mail-type=All ; --mail-type=begin,end,fail ; --mail-type=END
+--requeue --uid=0 --gres-flags=enforce-binding --gpu-bind=closest
+--qos=normal ; -q normal
+--exclude=n1 --licenses=matlab:1
+--reservation=course
+--mem=0 --exclusive
+-o %x.%J.out -e %N.%u.err
+--time=1:00:00 # an hour ; --nodes 1 # one ; --partition batch
 --wrap=ls`),
 	"#SBATCH\t-c\t2",
 	"#SBATCH -c 2   \t ",
@@ -164,14 +172,23 @@ var refused = forms(`
 -a 5-1
 -a 1-5:0
 -a a-b
+--open-mode=sideways
+--gpus-per-socket=1
+-d sometime:1`)
+
+// senseless is accepted by this Slurm while the job is held, which then fails it or drops a part of the value.
+var senseless = forms(`
 -a %2
 -a 1-3%x
---open-mode=sideways
 --gres=gpu:-1
 --gpus=many
---gpus-per-socket=1
--d sometime:1
 -d afterok:1,after:1?singleton`)
+
+// partlyFilled leaves a machine with fewer processes than --ntasks-per-node. This Slurm holds cores for the missing ones
+// too, and Souk does not.
+var partlyFilled = forms(`
+-n 5 --ntasks-per-node=3
+-N 2 -n 4 --ntasks-per-node=4`)
 
 // mended is refused by this Slurm, though its meaning is plain.
 var mended = append(forms(`
@@ -182,12 +199,14 @@ var mended = append(forms(`
 -t 1h30m`),
 	"#SBATCH -c 2\r",
 	"#SBATCH -c 2\u00a0",
+	"#SBATCH --mem=1G\u00a0\u00a0",
 )
 
 // sized is run, since Slurm multiplies these out only when it places the job. Hosts have 16 cores and 4 GPUs.
 var sized = forms(`
--n 5 --ntasks-per-node=3
--N 2 -n 4 --ntasks-per-node=4
+-n 4 -c 2
+--mem-per-cpu=1gb -n 3 -c 2
+-n 6 --ntasks-per-node=3
 -N 2 --ntasks-per-node=3 -c 2 --mem=1G
 -N 2 -n 3 -c 2 --mem-per-cpu=100
 --ntasks-per-node=4
@@ -211,3 +230,12 @@ var sized = forms(`
 -n 4 --ntasks-per-gpu=2
 --gres=gpu:2 --cpus-per-gpu=3
 --gres=gpu:2 --mem-per-gpu=1G`)
+
+// firstLines all lead to the same directives.
+var firstLines = []string{
+	"#!/bin/bash -l", "#!/bin/sh", "#!/usr/bin/env bash", "#!/bin/tcsh", "#! /bin/bash", "#!/bin/bash  --login", "#! /bin/bash -l",
+	"#!/usr/bin/bash", "#!/usr/bin/env python",
+}
+
+// heterogeneous is beyond Souk, which must say so.
+const heterogeneous = "#SBATCH -c 2\n#SBATCH hetjob\n#SBATCH -c 4"

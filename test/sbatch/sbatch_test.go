@@ -10,10 +10,10 @@ import (
 	"strconv"
 	"strings"
 	"testing"
-	"time"
 
 	"github.com/souk/souk/market/job"
 	"github.com/souk/souk/test/clusters"
+	"github.com/souk/souk/test/grid"
 )
 
 const scriptName = "job.sh"
@@ -26,21 +26,36 @@ func TestAgainstSlurm(t *testing.T) {
 		"NodeName=big State=FUTURE NodeAddr=127.0.0.1 CPUs=16 RealMemory=2000000 Features=fast,big",
 		"Licenses=matlab:5",
 	))}
+	s.Run(t, "scontrol", "create", "reservation", "ReservationName=course", "StartTime=now+30days", "Duration=60", "Users=root", "Nodes=n1")
 	each := func(name string, forms []string, test func(*testing.T, string)) {
 		for _, form := range forms {
-			t.Run(name+"/"+form, func(t *testing.T) { test(t, "#!/bin/bash\n"+form+"\nsleep 600\n") })
+			t.Run(name+"/"+form, func(t *testing.T) { test(t, "#!/bin/bash\n"+form+"\necho $SLURM_NTASKS; sleep 600\n") })
 		}
 	}
 	each("accepted", accepted, s.compareHeld)
 	each("sized", sized, s.compareRunning)
+	each("partly filled", partlyFilled, func(t *testing.T, script string) {
+		r := s.start(t, script)
+		_, step := s.mustRead(t, script)
+		r.expect(t, "NumNodes", step.Batch.Nodes)
+		r["SLURM_NTASKS"] = r.awaitOutput(t)
+		r.expect(t, "SLURM_NTASKS", step.Batch.NTasks)
+	})
 	each("refused", refused, func(t *testing.T, script string) {
 		if _, err := s.submit(t, script, "--hold"); err == nil {
 			t.Error("sbatch accepts it")
 		}
-		if _, err := s.read(script); err == nil || !strings.HasPrefix(err.Error(), scriptName+":") {
-			t.Errorf("want an error with its place, got %v", err)
-		}
+		s.mustRefuse(t, script)
 	})
+	each("refused by Souk alone", append(senseless, heterogeneous), func(t *testing.T, script string) {
+		if _, err := s.submit(t, script, "--hold"); err != nil {
+			t.Error(err)
+		}
+		s.mustRefuse(t, script)
+	})
+	for _, line := range firstLines {
+		t.Run("first line/"+line, func(t *testing.T) { s.compareHeld(t, line+"\n#SBATCH -c 2\ntrue\n") })
+	}
 	each("mended", mended, func(t *testing.T, script string) {
 		if _, err := s.submit(t, script, "--hold"); err == nil {
 			t.Error("sbatch accepts it")
@@ -61,6 +76,13 @@ func (s slurm) mustRead(t *testing.T, script string) (job.Spec, job.Step) {
 		t.Fatal(err)
 	}
 	return d.Spec, d.Spec.Steps[0]
+}
+
+func (s slurm) mustRefuse(t *testing.T, script string) {
+	t.Helper()
+	if _, err := s.read(script); err == nil || !strings.HasPrefix(err.Error(), scriptName+":") {
+		t.Errorf("want an error with its place, got %v", err)
+	}
 }
 
 // submit returns the job's id. The job is cancelled when the test ends.
@@ -161,9 +183,10 @@ func (s slurm) compareHeld(t *testing.T, script string) {
 	r.expect(t, "Licenses", passed["--licenses"])
 	r.expect(t, "ExcNodeList", passed["--exclude"])
 	r.expect(t, "ReqNodeList", passed["--nodelist"])
+	r.expect(t, "Reservation", passed["--reservation"])
 
 	// For an array that has not started, scontrol puts "no value" in place of the index.
-	expand := strings.NewReplacer("%j", id, "%A", id, "%a", "4294967294", "%x", spec.Name).Replace
+	expand := strings.NewReplacer("%j", id, "%A", id, "%a", "4294967294", "%x", spec.Name, "%u", "root").Replace
 	for field, pattern := range map[string]string{"StdOut": step.Stdout, "StdErr": cmp.Or(step.Stderr, step.Stdout)} {
 		if !path.IsAbs(pattern) {
 			pattern = path.Join(step.Chdir, pattern)
@@ -192,18 +215,32 @@ func (s slurm) compareHeld(t *testing.T, script string) {
 	r.expect(t, "ArrayTaskId", strings.Join(indexes, ","))
 }
 
-func (s slurm) compareRunning(t *testing.T, script string) {
+// start submits a script, and describes its job once that runs.
+func (s slurm) start(t *testing.T, script string) (r record) {
+	t.Helper()
 	id, err := s.submit(t, script)
 	if err != nil {
 		t.Fatal(err)
 	}
-	r := s.show(t, id)
-	for deadline := time.Now().Add(time.Minute); r["JobState"] != "RUNNING"; r = s.show(t, id) {
-		if time.Now().After(deadline) {
-			t.Fatalf("the job does not start: %v", r)
-		}
-		time.Sleep(50 * time.Millisecond)
-	}
+	grid.Await(t, "the job to start", func() bool {
+		r = s.show(t, id)
+		return r["JobState"] == "RUNNING"
+	})
+	return r
+}
+
+func (r record) awaitOutput(t *testing.T) string {
+	t.Helper()
+	var text []byte
+	grid.Await(t, "the job to print", func() bool {
+		text, _ = os.ReadFile(r["StdOut"])
+		return len(text) > 0
+	})
+	return strings.TrimSpace(string(text))
+}
+
+func (s slurm) compareRunning(t *testing.T, script string) {
+	r := s.start(t, script)
 	_, step := s.mustRead(t, script)
 	r.expectSize(t, step)
 	r["GPUs"] = cmp.Or(regexp.MustCompile(`\d+$`).FindString(r["JOB_GRES"]), "0")
