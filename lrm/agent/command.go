@@ -102,6 +102,13 @@ func (t *task) redirect(c *command) (err error) {
 		if !filepath.IsAbs(path) {
 			path = c.dir + "/" + path
 		}
+		// Opened here, these would be the agent's own.
+		switch path {
+		case "/dev/stdout":
+			return c.stdout, nil
+		case "/dev/stderr":
+			return t.slot.stderr.writer, nil
+		}
 		// Every write appends, so that streams and tasks can share a file. O_NONBLOCK is for a pipe with no reader.
 		flag := os.O_WRONLY | os.O_CREATE | os.O_APPEND | syscall.O_NONBLOCK
 		if !step.Append {
@@ -149,7 +156,10 @@ func (t *task) launch(c *command) (*proc.Tree, error) {
 		case errors.Is(err, syscall.ENOEXEC) && path == c.path && isText(path):
 			path, args = "/bin/sh", slices.Concat([]string{"sh", path}, args[1:])
 		case errors.Is(err, syscall.ENOENT):
-			return nil, jobError{notFound, fmt.Errorf("%.200s: its interpreter or loader is not on %s", c.args[0], t.site.host)}
+			if _, err := os.Stat(c.dir); err != nil {
+				return nil, fmt.Errorf("the task's folder has vanished: %w", err)
+			}
+			return nil, jobError{notFound, fmt.Errorf("%.200s: it, or its interpreter, is not on %s", c.args[0], t.site.host)}
 		default:
 			return nil, jobError{cannotRun, fmt.Errorf("cannot start %.200s: %w", c.args[0], err)}
 		}

@@ -47,18 +47,15 @@ func (t *task) gather(c *command) error {
 	return fileErr
 }
 
-func (t *task) gatherFiles(c *command) error {
+func (t *task) gatherFiles(c *command) (err error) {
 	s := t.slot
-	after, err := survey(s.work())
-	if _, gone := os.Lstat(s.work()); err != nil && errors.Is(gone, fs.ErrNotExist) && !t.dir.Gone() {
-		err = nil // A task may tidy up its own folder.
-	}
-	if err != nil {
-		return jobError{1, fmt.Errorf("cannot list the files that the task made: %w", err)}
+	after, unseen := survey(s.work())
+	if len(after) == 0 && errors.Is(unseen, fs.ErrNotExist) && tryRoom(s.dir) == nil {
+		unseen = nil // A task may tidy up its own folder.
 	}
 	made, intact := compare(s.inputs, after)
 	var roomErr error
-	if len(made) > 0 || t.result.Exit != 0 {
+	if len(made) > 0 || t.result.Exit != 0 || unseen != nil {
 		roomErr = tryRoom(s.dir)
 	}
 
@@ -76,6 +73,9 @@ func (t *task) gatherFiles(c *command) error {
 	}
 	if roomErr != nil {
 		return fmt.Errorf("the task's files may be cut short: %w", roomErr)
+	}
+	if unseen != nil {
+		return jobError{1, fmt.Errorf("not all that the task made can come back: %w", unseen)}
 	}
 	if unmatched != nil {
 		t.blame(jobError{1, unmatched})

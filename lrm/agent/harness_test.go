@@ -6,6 +6,7 @@ import (
 	"archive/tar"
 	"bytes"
 	"errors"
+	"flag"
 	"fmt"
 	"io"
 	"os"
@@ -32,6 +33,9 @@ import (
 // The test binary is also the agent.
 func TestMain(m *testing.M) {
 	if len(os.Args) != 3 || os.Args[1] != "agent" {
+		_ = flag.Set("rapid.seed", "1")
+		// The tests mostly wait.
+		_ = flag.Set("test.parallel", "6")
 		os.Exit(m.Run())
 	}
 	if err := Main(os.Args[2]); err != nil {
@@ -344,7 +348,7 @@ func (n *node) send(data []byte) blob.Ref {
 	n.Helper()
 	ref, err := blob.SumOf(bytes.NewReader(data))
 	n.must(err)
-	n.must(os.WriteFile(n.dir.Input(ref.Sum), data, 0o444))
+	n.must(os.WriteFile(n.dir.Input(ref.Sum), data, 0o644))
 	return ref
 }
 

@@ -56,6 +56,17 @@ func TestLeavesOnlyWhenIdle(t *testing.T) {
 	}
 }
 
+func TestRepeatedLeasesKeepAnIdleAgent(t *testing.T) {
+	setup := cores(1)
+	setup.Idle = time.Second
+	n := begin(t, setup)
+	n.await("twice the idle time", func() bool {
+		n.tell(work.Order{Lease: &work.Lease{}})
+		return n.dir.Pulse() > 2*setup.Idle || n.bye != nil
+	})
+	equal(t, n.bye, nil)
+}
+
 func TestRerunLaunchesNothing(t *testing.T) {
 	n := begin(t, cores(1))
 	n.run(sh("echo ran >> $T/runs"))

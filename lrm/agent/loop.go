@@ -18,6 +18,8 @@ const (
 	// maxSetbacks in a row the agent gives up.
 	setbackPause = time.Second
 	maxSetbacks  = 3
+	// spareSlots is how many idle slots are kept beside a new one, so that jobs which take turns keep their inputs.
+	spareSlots = 4
 )
 
 // loop is the state of the goroutine that takes orders and starts tasks.
@@ -88,6 +90,7 @@ func (l *loop) run(orders <-chan []work.Order, warnings <-chan os.Signal) {
 func (l *loop) obey(o work.Order) {
 	switch {
 	case o.Lease != nil:
+		// A repeat counts too: with those the node keeps the agent while it copies large inputs.
 		l.busyAt = time.Now()
 		if err := l.backlog.add(*o.Lease); err != nil {
 			l.fail(err)
@@ -154,7 +157,7 @@ func (l *loop) start(g grant) {
 		t.slot = l.idleSlots[i]
 		l.idleSlots = slices.Delete(l.idleSlots, i, i+1)
 	} else {
-		if len(l.idleSlots) > 0 {
+		if len(l.idleSlots) > spareSlots {
 			stale, l.idleSlots = l.idleSlots[0], l.idleSlots[1:]
 		}
 		l.slotsMade++

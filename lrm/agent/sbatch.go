@@ -80,7 +80,10 @@ func (n names) expand(pattern string) string {
 			return "batch"
 		case 'x':
 			// A name must not lead to another folder.
-			return strings.NewReplacer("/", "_", "..", "__").Replace(n.jobName)
+			if strings.Trim(n.jobName, ".") == "" {
+				return strings.Repeat("_", len(n.jobName))
+			}
+			return strings.ReplaceAll(n.jobName, "/", "_")
 		case 'A':
 			number = n.array
 		case 'a':

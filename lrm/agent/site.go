@@ -40,13 +40,16 @@ func newSite(ctx context.Context, setup folder.Setup, allocation login.Env) (s *
 		return nil, err
 	}
 	if len(s.env) == 0 {
-		start := login.Account().With(allocation.Without(func(key string) bool { return strings.HasPrefix(key, "SOUK_") })...)
+		account := login.Account()
+		path := joinPaths(allocation.Get("PATH"), account.Get("PATH"))
+		start := account.With(allocation...).With("PATH=" + path).Without(func(key string) bool { return strings.HasPrefix(key, "SOUK_") })
 		if s.env, err = login.Evaluate(ctx, start, setup.Lines); err != nil {
 			return nil, fmt.Errorf("on %s, %w", s.host, err)
 		}
 		// A login may reset PATH, and lose the batch system's commands.
-		s.env = s.env.With("PATH=" + joinPaths(s.env.Get("PATH"), start.Get("PATH")))
+		s.env = s.env.With("PATH=" + joinPaths(s.env.Get("PATH"), path))
 	}
+	s.env = s.env.ApplyLimits()
 	ofJob := allocation.Without(func(key string) bool { return !describesJob(key) })
 	if s.own {
 		// The set-up lines have had the last word, unless they ran elsewhere.
@@ -91,8 +94,8 @@ func describesJob(key string) bool {
 // grantedGPUs returns the names of a pilot's n GPUs. A batch system that names none has hidden all others, if it
 // keeps jobs apart at all.
 func grantedGPUs(allocation login.Env, n int) ([]string, error) {
-	list := cmp.Or(allocation.Get(gpuVariable), allocation.Get("ROCR_VISIBLE_DEVICES"), allocation.Get("SGE_HGR_gpu"))
-	names := strings.FieldsFunc(list, func(c rune) bool { return c == ',' || c == ' ' })
+	list := cmp.Or(allocation.Get(gpuVariable), allocation.Get("ROCR_VISIBLE_DEVICES"))
+	names := strings.FieldsFunc(list, func(c rune) bool { return c == ',' })
 	if list == "" && !allocation.Has(gpuVariable) {
 		for i := range n {
 			names = append(names, strconv.Itoa(i))

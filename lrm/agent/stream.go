@@ -64,9 +64,14 @@ func newStream(t turns) (*stream, error) {
 }
 
 // take moves one bufferful out of the pipe, and reports whether there was any.
-func (s *stream) take() bool {
+func (s *stream) take() (got bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	s.turns.take(func() { got = s.read() })
+	return got
+}
+
+func (s *stream) read() bool {
 	buf := buffers.Get().(*[pipeSize]byte)
 	defer buffers.Put(buf)
 	n, _ := syscall.Read(s.fd, buf[:])
@@ -84,20 +89,15 @@ func (s *stream) take() bool {
 
 // spill writes what is held, and then more, to the live file. After an error output is dropped, so the task goes on.
 func (s *stream) spill(more []byte) {
-	if s.err != nil {
-		return
+	if s.err == nil && s.file == nil {
+		s.file, s.err = os.OpenFile(s.live, os.O_RDWR|os.O_CREATE|os.O_EXCL, 0o600)
 	}
-	s.turns.take(func() {
-		if s.file == nil {
-			if s.file, s.err = os.OpenFile(s.live, os.O_RDWR|os.O_CREATE|os.O_EXCL, 0o600); s.err == nil {
-				_, s.err = s.file.Write(s.held)
-			}
-			s.held = nil
+	for _, data := range [][]byte{s.held, more} {
+		if s.err == nil && len(data) > 0 {
+			_, s.err = s.file.Write(data)
 		}
-		if s.err == nil {
-			_, s.err = s.file.Write(more)
-		}
-	})
+	}
+	s.held = nil
 }
 
 // begin starts a task's output.
@@ -112,7 +112,7 @@ func (s *stream) show() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.shown = true; len(s.held) > 0 {
-		s.spill(nil)
+		s.turns.take(func() { s.spill(nil) })
 	}
 }
 

@@ -1,6 +1,7 @@
 package agent
 
 import (
+	"cmp"
 	"fmt"
 	"io/fs"
 	"os"
@@ -51,6 +52,7 @@ func surveyInputs(dir string) (map[string]stamp, error) {
 }
 
 // survey stamps dir, as ".", and all that is in it. What its owner cannot read is made readable, so that it comes back.
+// With an error it still returns all that it could reach.
 func survey(dir string) (map[string]stamp, error) {
 	found := map[string]stamp{}
 	var visit func(name string) error
@@ -80,9 +82,7 @@ func survey(dir string) (map[string]stamp, error) {
 		}
 		entries, err := os.ReadDir(file)
 		for _, e := range entries {
-			if err := visit(path.Join(name, e.Name())); err != nil {
-				return err
-			}
+			err = cmp.Or(err, visit(path.Join(name, e.Name())))
 		}
 		return err
 	}

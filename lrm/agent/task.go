@@ -139,7 +139,9 @@ func (t *task) execute(c *command) error {
 		t.outbox.send(work.Event{Running: &work.Running{Lease: t.lease.ID, Task: t.number, Started: t.started}}, false)
 	})
 	if limit := t.lease.Limit; limit > 0 {
-		defer time.AfterFunc(limit, func() { t.stop(work.TimedOut, fmt.Sprintf("it reached its time limit of %v", limit.Round(time.Millisecond))) }).Stop()
+		defer time.AfterFunc(limit, func() {
+			t.stop(work.TimedOut, fmt.Sprintf("it reached its time limit of %v", limit.Round(time.Millisecond)))
+		}).Stop()
 	}
 	status := tree.Wait()
 	ended := time.Now()

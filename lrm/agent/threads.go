@@ -39,4 +39,5 @@ func reserveThreads(slots int) {
 			locked.Wait()
 		}()
 	}
+	locked.Wait()
 }

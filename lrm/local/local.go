@@ -21,6 +21,7 @@ import (
 
 	"github.com/souk/souk/availability"
 	"github.com/souk/souk/lrm"
+	"github.com/souk/souk/lrm/command"
 	"github.com/souk/souk/lrm/folder"
 	"github.com/souk/souk/lrm/login"
 	"github.com/souk/souk/lrm/proc"
@@ -62,6 +63,9 @@ func (d *driver) Snapshot(context.Context) (availability.Snapshot, error) {
 }
 
 func (d *driver) Submit(_ context.Context, r lrm.Request) (string, error) {
+	if err := command.Check(r); err != nil {
+		return "", err
+	}
 	log, err := os.OpenFile(filepath.Join(r.Dir, lrm.LogFile), os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o600)
 	if err != nil {
 		return "", fmt.Errorf("%w: %w", lrm.ErrRefused, err)
@@ -95,10 +99,14 @@ func (d *driver) pickGPUs(n int) string {
 		return ""
 	}
 	names := gpus()
-	for len(names) < d.size.GPUs {
-		names = append(names, strconv.Itoa(len(names)))
+	// An allocation from before a restart may be larger than what the site now offers.
+	offered := max(d.size.GPUs, n)
+	for i := 0; len(names) < offered; i++ {
+		if name := strconv.Itoa(i); !slices.Contains(names, name) {
+			names = append(names, name)
+		}
 	}
-	names = names[:d.size.GPUs]
+	names = names[:offered]
 	users := map[string]int{}
 	for _, pids := range d.search() {
 		for name := range strings.SplitSeq(login.Env(proc.Environ(pids[0])).Get(visibleGPUs), ",") {
@@ -106,7 +114,7 @@ func (d *driver) pickGPUs(n int) string {
 		}
 	}
 	slices.SortStableFunc(names, func(a, b string) int { return users[a] - users[b] })
-	return strings.Join(names[:min(n, len(names))], ",")
+	return strings.Join(names[:n], ",")
 }
 
 // List shows every tag: as running while a process carries it, and otherwise as ended.

@@ -14,6 +14,7 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/souk/souk/lrm/command"
 	"github.com/souk/souk/lrm/folder"
 )
 
@@ -112,15 +113,14 @@ func Evaluate(ctx context.Context, start Env, lines []string) (Env, error) {
 func script(dir string, lines []string) string {
 	var s strings.Builder
 	for n, line := range lines {
-		fmt.Fprintf(&s, "echo %d >|%s/line; exec >|%[2]s/log 2>&1; eval %s || exit\n", n, quote(dir), quote(line))
+		fmt.Fprintf(&s, "echo %d >|%s/line; exec >|%[2]s/log 2>&1; eval %s || exit\n", n, command.Quote(dir), command.Quote(line))
 	}
 	// Some sites define the module command without exporting it.
 	s.WriteString(`[ -z "${BASH_VERSION-}" ] || export -f module ml _module_raw 2>/dev/null || :` + "\n")
-	fmt.Fprintf(&s, "/usr/bin/env -0 >|%s/env\n", quote(dir))
+	s.WriteString(saveLimits + "\n")
+	fmt.Fprintf(&s, "/usr/bin/env -0 >|%s/env\n", command.Quote(dir))
 	return s.String()
 }
-
-func quote(text string) string { return "'" + strings.ReplaceAll(text, "'", `'\''`) + "'" }
 
 // scriptVariable carries the script past a shell that has other rules for quoting.
 const scriptVariable = "SOUK_LOGIN_SCRIPT"

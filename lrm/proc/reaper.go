@@ -65,6 +65,12 @@ func NewReaper(f Family) (*Reaper, error) {
 		slog.Warn("a daemon may outlive its task, because the hard limit on file locks is not unlimited", "error", err)
 	}
 	r.loadavg, _ = os.Open("/proc/loadavg")
+	// Whoever started this process may have left it a lock or a pipe, which commands must not hold.
+	for _, fd := range numbersIn("/proc/self/fd") {
+		if fd > syscall.Stderr {
+			syscall.CloseOnExec(fd)
+		}
+	}
 	return r, nil
 }
 

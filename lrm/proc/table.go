@@ -12,20 +12,22 @@ import (
 )
 
 // all lists the processes of the host.
-func all() []int {
-	dir, err := os.Open("/proc")
+func all() []int { return numbersIn("/proc") }
+
+func numbersIn(folder string) []int {
+	dir, err := os.Open(folder)
 	if err != nil {
 		return nil
 	}
 	defer dir.Close()
 	names, _ := dir.Readdirnames(0)
-	pids := make([]int, 0, len(names))
+	numbers := make([]int, 0, len(names))
 	for _, name := range names {
-		if pid, err := strconv.Atoi(name); err == nil {
-			pids = append(pids, pid)
+		if n, err := strconv.Atoi(name); err == nil {
+			numbers = append(numbers, n)
 		}
 	}
-	return pids
+	return numbers
 }
 
 // read returns one of the kernel's files about a process, or nothing if the process has gone.
