@@ -73,6 +73,7 @@ func (n *node) getsNothing(member, witness *node) {
 	t := n.t
 	t.Helper()
 	member.Handle(fileProtocol, func(_ string, s net.Conn) { _, _ = io.WriteString(s, "a file") })
+	n = n.stop()() // or a node that was just expelled would close the new connection with the old ones
 	offered := n.outsider()
 	must(t, n.dial(t.Context(), member.id, dialable([]string{member.Addr()})))
 

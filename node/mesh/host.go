@@ -50,6 +50,7 @@ func (m *Mesh) openHost() error {
 		libp2p.Security(noise.ID, noise.New),
 		libp2p.NoListenAddrs,
 		libp2p.ConnectionGater(m.gate),
+		libp2p.BandwidthReporter(ear{mesh: m}),
 		libp2p.ResourceManager(resources),
 		libp2p.ConnectionManager(connmgr.NullConnMgr{}), // every member is wanted, and the gate sees guests out
 		libp2p.AddrsFactory(func([]ma.Multiaddr) []ma.Multiaddr { return nil }),

@@ -44,6 +44,7 @@ func (m *Mesh) openLiveness() error {
 	cfg.ProbeInterval, cfg.ProbeTimeout, cfg.GossipInterval = 2*second, second, second
 	cfg.GossipToTheDeadTime = 30 * second
 	cfg.SuspicionMult, cfg.SuspicionMaxTimeoutMult = 3, 2
+	cfg.AwarenessMaxMultiplier = 2 // or it slows eightfold just when many sites are gone
 	cfg.EnableCompression = false
 	var err error
 	if l.list, err = memberlist.Create(cfg); err != nil {
@@ -99,9 +100,8 @@ func (l *liveness) NotifyJoin(node *memberlist.Node) {
 
 func (l *liveness) NotifyLeave(node *memberlist.Node) {
 	if s := l.site(node.Name); s != nil {
-		s.update(func() { s.seen, s.doubted = false, true })
-		s.greetSoon()
-		go s.prune(doubtTimeout)
+		s.update(func() { s.seen = false })
+		go s.watch()
 	}
 }
 

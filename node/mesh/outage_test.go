@@ -1,6 +1,7 @@
 package mesh
 
 import (
+	"crypto/rand"
 	"io"
 	"net"
 	"sync/atomic"
@@ -8,10 +9,10 @@ import (
 	"time"
 )
 
-// wire carries bytes like a network that can fail silently. A connection that was frozen never carries any again.
+// wire carries bytes like a network that can slow to 250 kB/s, or fail silently. A connection that was frozen never carries any again.
 type wire struct {
-	t    testing.TB
-	down atomic.Bool
+	t          testing.TB
+	down, slow atomic.Bool
 }
 
 func (w *wire) freeze() { w.down.Store(true) }
@@ -22,6 +23,9 @@ func (w *wire) join(a, b io.ReadWriteCloser) {
 		defer to.Close()
 		for buf := make([]byte, 32<<10); ; {
 			n, err := from.Read(buf)
+			if w.slow.Load() {
+				time.Sleep(time.Duration(n) * 4 * time.Microsecond)
+			}
 			if w.down.Load() {
 				<-w.t.Context().Done()
 				return
@@ -80,6 +84,32 @@ func TestALongPartitionHeals(t *testing.T) {
 	converse(t, hub, a, b)
 	eventually(t, "memberlist knows all again", a.inMemberlist(3))
 }
+
+// Probes wait behind the files on a slow line, so memberlist gives up on a site that is busy sending.
+func TestASlowLineIsKept(t *testing.T) {
+	t.Parallel()
+	w := &wire{t: t}
+	a := w.start("a", 4)
+	a.Handle(fileProtocol, endless)
+	b := a.add("b", noPort, false)
+	eventually(t, "memberlist knows both", b.inMemberlist(2))
+	w.slow.Store(true)
+	for range 8 {
+		stream := value(b.Dial(t.Context(), "a", fileProtocol))
+		go func() { _, _ = io.Copy(io.Discard, stream) }()
+	}
+	conn := b.directConn(a.id)
+	eventually(t, "memberlist gives up", b.inMemberlist(1))
+	for end := time.Now().Add(b.cfg.scaled(doubtTimeout + quietAfter)); time.Now().Before(end); {
+		b.Send("a", []byte("still here"))
+		time.Sleep(50 * time.Millisecond)
+	}
+	if conn.IsClosed() || b.sees("a") != "alive" {
+		t.Fatalf("b sees a %s; the connection is closed: %v", b.sees("a"), conn.IsClosed())
+	}
+}
+
+func endless(_ string, s net.Conn) { _, _ = io.Copy(s, rand.Reader) }
 
 func TestARelayGivesWayToADirectConnection(t *testing.T) {
 	t.Parallel()

@@ -2,7 +2,6 @@ package mesh
 
 import (
 	"io"
-	"net"
 	"slices"
 	"strings"
 	"sync"
@@ -53,13 +52,7 @@ func TestRevokingCutsOpenStreams(t *testing.T) {
 	t.Parallel()
 	hub := start(t, "hub", anyPort)
 	a, b := hub.add("a", noPort, false), hub.add("b", noPort, false)
-	a.Handle(fileProtocol, func(_ string, s net.Conn) {
-		for {
-			if _, err := s.Write(make([]byte, 1000)); err != nil {
-				return
-			}
-		}
-	})
+	a.Handle(fileProtocol, endless)
 	stream := value(b.Dial(t.Context(), "a", fileProtocol))
 	must(t, stream.SetDeadline(time.Now().Add(patience)))
 	value(stream.Read(make([]byte, 1)))

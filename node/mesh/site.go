@@ -2,9 +2,6 @@ package mesh
 
 import (
 	"context"
-	"io"
-	"slices"
-	"sync"
 	"time"
 
 	"github.com/libp2p/go-libp2p/core/network"
@@ -24,10 +21,6 @@ const (
 	reachTimeout = 5 * time.Second
 	// greetGap lets a burst of changes travel in one greeting.
 	greetGap = 20 * time.Millisecond
-
-	// How long a connection has to answer: one that was doubted, and one that another could replace.
-	doubtTimeout     = 10 * time.Second
-	duplicateTimeout = 3 * time.Second
 )
 
 // site is another member, and all that this node holds for it.
@@ -46,12 +39,13 @@ type site struct {
 	// Guarded by mesh.mu.
 	state    State
 	since    time.Time // when it was last Alive
+	heard    time.Time // when it last sent anything
 	drops    int       // how often it has lost its last connection
 	hasNews  bool      // we owe it a greeting
 	greeted  bool      // it has accepted our greeting since it connected
 	greetsUs bool      // and we have accepted its greeting
 	seen     bool      // memberlist counts it among the living
-	doubted  bool      // memberlist has given it up, and it has not answered since
+	doubted  bool      // memberlist has given it up, and it is silent
 }
 
 func (m *Mesh) newSite(member trust.Site, chain []trust.Record) *site {
@@ -74,7 +68,7 @@ func (s *site) update(change func()) {
 	switch {
 	case s.greeted && !s.doubted:
 		s.state = Alive
-	case s.seen || time.Since(s.since) < s.mesh.cfg.scaled(deadAfter):
+	case s.greeted || s.seen && s.mesh.inTouchLocked() || time.Since(s.since) < s.mesh.cfg.scaled(deadAfter):
 		s.state = Suspect
 	default:
 		s.state = Dead
@@ -85,6 +79,16 @@ func (s *site) update(change func()) {
 	if s.state != was || s.greeted != greeted || s.greetsUs != greetsUs || s.seen != seen {
 		s.mesh.changeLocked()
 	}
+}
+
+// inTouchLocked reports whether there is any site for memberlist to hear from. Without one its word is only old.
+func (m *Mesh) inTouchLocked() bool {
+	for _, s := range m.sites {
+		if s.greeted {
+			return true
+		}
+	}
+	return false
 }
 
 // greetSoon has keep greet the site, or dial it if it is not connected.
@@ -208,40 +212,4 @@ func (m *Mesh) disconnected(_ network.Network, c network.Conn) {
 		m.changeLocked()
 	})
 	s.wake.raise()
-}
-
-// prune closes the site's connections that do not answer in time, and relayed ones if a direct one does.
-func (s *site) prune(timeout time.Duration) {
-	conns := s.mesh.swarm().ConnsToPeer(s.ID)
-	var probes sync.WaitGroup
-	for _, c := range conns {
-		probes.Go(func() {
-			if !answers(s.ctx, c, s.mesh.cfg.scaled(timeout)) && s.ctx.Err() == nil {
-				c.Close()
-			}
-		})
-	}
-	probes.Wait()
-	relayed := func(c network.Conn) bool { return isRelayed(c.RemoteMultiaddr()) }
-	if !slices.ContainsFunc(conns, func(c network.Conn) bool { return !relayed(c) && !c.IsClosed() }) {
-		return
-	}
-	for _, c := range conns {
-		if relayed(c) {
-			c.Close()
-		}
-	}
-}
-
-// answers tests one connection. A libp2p host speaks first on every new stream, to negotiate its protocol.
-func answers(ctx context.Context, c network.Conn, timeout time.Duration) bool {
-	ctx, cancel := context.WithTimeout(ctx, timeout)
-	defer cancel()
-	stream, err := c.NewStream(ctx)
-	if err != nil {
-		return false
-	}
-	context.AfterFunc(ctx, func() { abort(stream) })
-	_, err = io.ReadFull(stream, make([]byte, 1))
-	return err == nil
 }

@@ -25,7 +25,8 @@ const (
 	// maxServed is higher, because a site may open a stream before we have seen the end of the one that it replaces.
 	maxServed = 2 * maxStreams
 
-	stallTimeout = 30 * time.Second
+	// stallTimeout is long because streams take turns on a slow line. The mesh notices a dead connection sooner.
+	stallTimeout = 2 * time.Minute
 )
 
 // Transfer serves this node's files to members, and fetches theirs. It is safe for concurrent use.
@@ -70,17 +71,19 @@ func (t *Transfer) Fetch(ctx context.Context, site string, refs []blob.Ref) (mis
 
 // fetch works in rounds. A second one is needed for files that another call was fetching, which may have failed.
 func (t *Transfer) fetch(ctx context.Context, site string, refs []blob.Ref) (missing []blob.Sum, err error) {
-	settled := map[blob.Sum]bool{}
+	denied := map[blob.Sum]bool{}
 	deny := func(sum blob.Sum) {
-		settled[sum] = true
+		denied[sum] = true
 		missing = append(missing, sum)
 	}
 	for {
 		var needed []blob.Ref
+		seen := map[blob.Sum]bool{}
 		for _, ref := range refs {
-			if settled[ref.Sum] {
+			if denied[ref.Sum] || seen[ref.Sum] {
 				continue
 			}
+			seen[ref.Sum] = true
 			switch err := t.stored(ref); {
 			case err == nil:
 			case !isAbsent(err):
