@@ -3,7 +3,6 @@ package node
 import (
 	"cmp"
 	"context"
-	"os"
 	"time"
 
 	"github.com/souk/souk/lrm"
@@ -66,17 +65,13 @@ func (b batchSystem) terms(site string, c config.Config) seller.Config {
 	}
 }
 
-func (n *node) openFleet(site string) error {
+func (n *node) openFleet(site string) (err error) {
 	if n.batch.driver == nil {
 		return nil
 	}
-	binary, err := os.Executable()
-	if err != nil {
-		return err
-	}
 	c := n.settings
 	n.fleet, err = fleet.New(fleet.Config{
-		Driver: n.batch.driver, Local: n.batch.name == queue.Local, WorkDir: c.WorkDir, Site: site, Binary: binary,
+		Driver: n.batch.driver, Local: n.batch.name == queue.Local, WorkDir: c.WorkDir, Site: site, Epoch: n.records.Epoch(),
 		Setup: c.Setup, Poll: c.Poll, Idle: c.Pilots.Idle, Blobs: n.blobs, Log: n.log,
 		Notify: func(news seller.News) {
 			n.engine.Post(func(t engine.Turn) { t.Seller.Hear(t.Now, news) })

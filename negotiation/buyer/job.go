@@ -53,6 +53,8 @@ type Job struct {
 	Revision uint64 `msgpack:"revision,omitempty"`
 	Made     uint64 `msgpack:"made,omitempty"`
 	Fetched  uint64 `msgpack:"fetched,omitempty"`
+	// LastQuote is kept once the job has ended, to explain where it ran.
+	LastQuote *Quote `msgpack:"last_quote,omitempty"`
 
 	spec job.Spec
 	// contracts are those with open tasks.
@@ -236,7 +238,7 @@ func (b *Buyer) adopt(j *Job) {
 
 // revive starts a job that is new or had ended.
 func (b *Buyer) revive(now time.Time, j *Job) {
-	j.Ended, j.Stopping = time.Time{}, false
+	j.Ended, j.Stopping, j.LastQuote = time.Time{}, false, nil
 	negotiation.Put(&b.Out, key(liveKey, j.Number), j.Number)
 	b.adopt(j)
 	b.changed.Add(j)
@@ -265,7 +267,7 @@ func (b *Buyer) progressed(now time.Time, j *Job) {
 	if !j.Ended.IsZero() || len(j.contracts) > 0 || len(j.Pending) > 0 && j.Skipped == "" {
 		return
 	}
-	j.Ended, b.Out.Urgent = now, true
+	j.Ended, j.LastQuote, b.Out.Urgent = now, j.quote.abridged(), true
 	b.Clock.Clear(&j.review)
 	b.Out.Delete(key(liveKey, j.Number))
 	b.Out.Ended = append(b.Out.Ended, j.Number)

@@ -15,7 +15,8 @@ import (
 // Quote is the outcome of a round: an answer for every site that the job may use.
 type Quote struct {
 	// Bids has this site first, so that it wins ties.
-	Bids, Refusals []Answer
+	Bids     []Answer `msgpack:"bids,omitempty"`
+	Refusals []Answer `msgpack:"refusals,omitempty"`
 
 	throttle int
 	thrifty  bool
@@ -23,8 +24,8 @@ type Quote struct {
 
 // Answer is a site's bid or refusal.
 type Answer struct {
-	Site string
-	negotiation.Bid
+	Site            string `msgpack:"site"`
+	negotiation.Bid `msgpack:"bid,noinline"`
 }
 
 // TaskCost is the expected charge for one task.
@@ -56,6 +57,11 @@ func newQuote(self string, r *round) Quote {
 		}
 	}
 	return q
+}
+
+// abridged is small enough to keep with every job, however large the grid.
+func (q Quote) abridged() *Quote {
+	return &Quote{Bids: q.Bids[:min(len(q.Bids), panel)], Refusals: q.Refusals[:min(len(q.Refusals), panel)]}
 }
 
 // Hopeless reports whether every site has refused for good.

@@ -57,6 +57,9 @@ type Holding struct {
 func (j *Job) View(now time.Time, selected span.Set) *View {
 	v := &View{Job: *j, Selected: selected, Plan: j.spec.Plan, Quote: j.quote}
 	v.Failed, v.Sites, v.Gates = maps.Clone(j.Failed), maps.Clone(j.Sites), slices.Clone(j.Gates)
+	if j.LastQuote != nil {
+		v.Quote = *j.LastQuote
+	}
 	if len(j.spec.Steps) > 0 {
 		v.indexes = j.step().Array
 	}
