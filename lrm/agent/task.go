@@ -3,7 +3,6 @@ package agent
 import (
 	"errors"
 	"fmt"
-	"strings"
 	"sync"
 	"syscall"
 	"time"
@@ -114,6 +113,13 @@ func (t *task) run() {
 			t.slot.discard()
 		}
 	})
+	// If the allocation is ending, a task started in this one's place would be lost too.
+	if t.result.Exit != 0 && t.result.Took > showAfter {
+		select {
+		case <-time.After(time.Until(t.doubtUntil)):
+		case <-t.life.Done():
+		}
+	}
 }
 
 // execute runs the command until all its processes are gone.
@@ -164,72 +170,9 @@ func (t *task) execute(c *command) error {
 	if stopped != nil {
 		t.overrule(stopped.outcome, stopped.note)
 	} else {
-		t.doubtUntil = ended.Add(doubt(&t.result, t.setup.Shape.Own))
+		t.doubtUntil = ended.Add(doubt(&t.result, &t.setup))
 	}
 	return nil
-}
-
-func signalled(sig syscall.Signal) int { return 128 + int(sig) }
-
-// doubt is how long a result waits. A batch system ends a job by signalling its processes one by one, srun's first,
-// so a task can die of that, or catch it and exit with any code, before the agent has its own signal.
-func doubt(r *work.Result, own bool) time.Duration {
-	switch {
-	case own && r.Exit != 0, r.Exit == signalled(syscall.SIGTERM), r.Exit == signalled(syscall.SIGKILL):
-		return time.Second
-	case own, r.Exit != 0:
-		return 50 * time.Millisecond
-	case r.Took > showAfter:
-		return 5 * time.Millisecond
-	}
-	return 0
-}
-
-// overrule says that the task did not end by itself. It is then no success, whatever its command made of the signal.
-func (t *task) overrule(outcome work.Outcome, note string) {
-	t.result.Outcome, t.result.Note = outcome, clip(note)
-	if t.result.Exit == 0 {
-		t.result.Exit = signalled(syscall.SIGTERM)
-	}
-}
-
-// A jobError is the job's own failure, and would happen again. Any other error is the site's.
-type jobError struct {
-	exit int
-	error
-}
-
-func (e jobError) Unwrap() error { return e.error }
-
-// blame records an error in running the task.
-func (t *task) blame(err error) {
-	r := &t.result
-	own, isOwn := errors.AsType[jobError](err)
-	switch {
-	case errors.Is(err, errStopped):
-		t.unstarted = true
-	case r.Outcome != work.Exited:
-		r.Note = clip(strings.TrimPrefix(r.Note+"; "+err.Error(), "; "))
-	case isOwn && !scarcity(err):
-		r.Note = clip(err.Error())
-		if r.Exit == 0 {
-			r.Exit = own.exit
-		}
-	default:
-		r.Outcome, r.Exit, r.Note, t.setback = work.Lost, max(r.Exit, 1), clip(err.Error()), true
-	}
-}
-
-// scarcity reports whether an error comes from the state of the host, whatever was being done.
-func scarcity(err error) bool {
-	errno, _ := errors.AsType[syscall.Errno](err)
-	switch errno {
-	case syscall.ENOSPC, syscall.EDQUOT, syscall.EFBIG, syscall.EIO, syscall.ESTALE,
-		syscall.ENOMEM, syscall.EAGAIN, syscall.EMFILE, syscall.ENFILE:
-		return true
-	default:
-		return false
-	}
 }
 
 func (t *task) event() work.Event {
@@ -238,5 +181,3 @@ func (t *task) event() work.Event {
 	}
 	return work.Event{Finished: &work.Finished{Lease: t.lease.ID, Result: t.result}}
 }
-
-func clip(note string) string { return strings.ToValidUTF8(note[:min(len(note), work.MaxNote)], "") }

@@ -4,6 +4,7 @@ package proc
 
 import (
 	"bufio"
+	"errors"
 	"fmt"
 	"os"
 	"os/exec"
@@ -93,7 +94,7 @@ func TestEveryCommandGetsItsOwnStatus(t *testing.T) {
 		})
 	}
 	commands.Wait()
-	if _, err := r.Start("/no/such/program", nil, syscall.ProcAttr{}); err != syscall.ENOENT || len(r.trees)+len(r.leaders) > 0 {
+	if _, err := r.Start("/no/such/program", nil, syscall.ProcAttr{}); !errors.Is(err, syscall.ENOENT) || len(r.trees)+len(r.leaders) > 0 {
 		t.Errorf("got %v, and %d trees are left", err, len(r.trees))
 	}
 }
