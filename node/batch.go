@@ -3,6 +3,7 @@ package node
 import (
 	"cmp"
 	"context"
+	"slices"
 	"time"
 
 	"github.com/souk/souk/lrm"
@@ -50,6 +51,9 @@ type withoutMemory struct{ lrm.Driver }
 
 func (w withoutMemory) Submit(ctx context.Context, r lrm.Request) (string, error) {
 	r.Shape.Size.MemMB = 0
+	if i := slices.Index(r.Shape.Sbatch, job.AllMemory); i >= 0 {
+		r.Shape.Sbatch, r.Shape.Exclusive = slices.Concat(r.Shape.Sbatch[:i], r.Shape.Sbatch[i+1:]), true
+	}
 	return w.Driver.Submit(ctx, r)
 }
 

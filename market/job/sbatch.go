@@ -159,19 +159,19 @@ func (r *request) passToSlurm(layout []string) {
 	}
 	if r.shape.wantsAllMemory() {
 		if slurmOnly {
-			b.Sbatch = append(b.Sbatch, allMemory)
+			b.Sbatch = append(b.Sbatch, AllMemory)
 		} else {
 			b.Exclusive = true
 		}
 	}
 }
 
-// allMemory is the one use of a memory option that Need cannot express.
-const allMemory = "--mem=0"
+// AllMemory is the one use of a memory option that Need cannot express.
+const AllMemory = "--mem=0"
 
 // checkPassed refuses an entry of Batch.Sbatch that is not on the list, or that could take the next word as its value.
 func (s *Step) checkPassed(argument string) error {
-	if argument == allMemory || argument == gpusPerTask(&s.Batch, s.Need) {
+	if argument == AllMemory || argument == gpusPerTask(&s.Batch, s.Need) {
 		return nil
 	}
 	long, value, valued := strings.Cut(argument, "=")

@@ -142,7 +142,8 @@ func (q *Queue) admitTo(p *partition, step *job.Step, attempt int) (*Class, stri
 			QOS:        cmp.Or(b.QOS.At(site), q.rules.QOS),
 			Constraint: b.Constraint.At(site),
 		}
-		if !p.Default {
+		// A site may insist on a partition, and an account's default need not be the cluster's.
+		if !p.Default || len(q.rules.Partitions) > 0 || b.Partition.At(site) != "" {
 			c.Place.Partition = p.Name
 		}
 		if b.Own {
