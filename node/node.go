@@ -152,13 +152,13 @@ func (n *node) serve(ctx context.Context, o Options, socket net.Listener, lost <
 	})
 	observed := make(chan struct{})
 	running.Go(func() { n.observe(ctx, sync.OnceFunc(func() { close(observed) })) })
-	running.Go(func() { n.tend(ctx) })
 	running.Go(func() { n.sweep(ctx) })
 	// A site that has not yet heard from its batch system could only refuse, but one that hangs must not hold it up.
 	select {
 	case <-observed:
 	case <-time.After(3 * time.Second):
 	}
+	running.Go(func() { n.tend(ctx) })
 	n.mesh.Start()
 	running.Go(func() {
 		defer stop()

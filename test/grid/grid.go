@@ -143,12 +143,12 @@ func (n *Node) Kill() {
 	Await(n.T, n.Name+" to die", func() bool { return n.Try("status").Code != 0 })
 }
 
-// AwaitPeers returns once the node has a report from so many live sites, itself included.
+// AwaitPeers returns once the node has a report from so many sites that are fit for work, itself included.
 func (n *Node) AwaitPeers(count int) {
 	n.T.Helper()
 	Await(n.T, fmt.Sprintf("%s to hear from %d sites", n.Name, count), func() bool {
 		peers := JSON[[]api.Peer](n, "peers")
-		return len(slices.DeleteFunc(peers, func(p api.Peer) bool { return p.State != "alive" || p.ReportAge == nil })) == count
+		return len(slices.DeleteFunc(peers, func(p api.Peer) bool { return p.State != "alive" || p.ReportAge == nil || p.Trouble != "" })) == count
 	})
 }
 
