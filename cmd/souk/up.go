@@ -27,6 +27,7 @@ import (
 	"github.com/souk/souk/node/client"
 	"github.com/souk/souk/node/config"
 	"github.com/souk/souk/node/home"
+	"github.com/souk/souk/node/trust"
 )
 
 const (
@@ -121,6 +122,9 @@ func (o *upOptions) read(cmd *cobra.Command) error {
 	}
 	if o.token = strings.Trim(o.token, "\ufeff \t\r\n"); o.token == "" && cmd.Flag("join").Changed {
 		return usagef("--join: the token is empty; get one with 'souk invite' at a site of the grid")
+	}
+	if _, err := trust.ParseToken(o.token); o.token != "" && err != nil {
+		return usagef("--join: %w", err)
 	}
 	return nil
 }

@@ -222,20 +222,23 @@ var (
 
 // diagnose says why a link did not come up. A command that failed knows more than the node, which only saw it end.
 func diagnose(nodeSaw error, program string, code int, stderr string) error {
+	const sshFailed, noSuchCommand = 255, 127
 	lines := strings.Split(strings.TrimSpace(stderr), "\n")
 	last := strings.TrimSpace(lines[len(lines)-1])
 	switch refusal := loginRefusal.FindString(stderr); {
 	case code <= 0 || last == "" || strings.Contains(last, nodeSaw.Error()):
 		return nodeSaw
-	case code == 255 && refusal != "":
+	case code == sshFailed && refusal != "":
 		return fmt.Errorf("%w (%s): run 'souk link' again in a terminal, once you can log in", errLoginRefused, strings.TrimSpace(refusal))
-	case code == 127 || notFound.MatchString(last):
+	case code == noSuchCommand || notFound.MatchString(last):
 		return fmt.Errorf("souk was not found at the other end (%s): a command run by ssh often has a shorter PATH than a login, "+
 			"so give the path, as in 'souk link -- ssh HOST bin/souk link --stdio'", last)
 	case strings.HasPrefix(last, "souk: "):
 		return fmt.Errorf("at the other end, %s", strings.TrimPrefix(last, "souk: "))
+	case code == sshFailed:
+		return fmt.Errorf("%s failed: %s", program, last)
 	}
-	return fmt.Errorf("%s exited with %d: %s", program, code, last)
+	return fmt.Errorf("%w (%s exited with %d: %s)", nodeSaw, program, code, last)
 }
 
 // lastWords passes text on, and keeps its end.
