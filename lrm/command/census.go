@@ -1,6 +1,8 @@
 package command
 
 import (
+	"math"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -91,6 +93,19 @@ func Number(text string) int {
 	text = strings.TrimSpace(text)
 	n, _ := strconv.ParseInt(text[:len(text)-len(strings.TrimLeft(text, "0123456789"))], 10, 32)
 	return int(n)
+}
+
+var sizeForm = regexp.MustCompile(`(?i)^(\d+(?:\.\d+)?)([kmgtp]?)b?$`)
+
+// Megabytes reads a size such as "97586176kb" or "23.5G". Anything else gives 0.
+func Megabytes(text string) int {
+	m := sizeForm.FindStringSubmatch(text)
+	if m == nil {
+		return 0
+	}
+	n, _ := strconv.ParseFloat(m[1], 64)
+	power := strings.Index(" kmgtp", strings.ToLower(m[2]))
+	return int(min(math.Ldexp(n, 10*(power-2)), math.MaxInt32))
 }
 
 // Tasks counts the indexes of an array such as "1,5-99:2".

@@ -8,7 +8,6 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
-	"sync/atomic"
 )
 
 // Only the variables named here reach a batch system's commands. The rest may be secrets, may change what a command
@@ -35,7 +34,7 @@ var (
 type Runner struct {
 	env       []string
 	maxOutput int
-	user      atomic.Pointer[string]
+	user      Memo[string]
 }
 
 // New returns a Runner that takes what it allows from env, or from this process's environment if env is nil.
@@ -81,14 +80,8 @@ func (r *Runner) Find(name string) (string, error) {
 // User returns the name of the account that runs the commands. It asks id, because a static program cannot look up an
 // account that lives in LDAP.
 func (r *Runner) User(ctx context.Context) (string, error) {
-	if name := r.user.Load(); name != nil {
-		return *name, nil
-	}
-	out, err := r.With("PATH="+r.Getenv("PATH")+":/usr/bin:/bin").Ask(ctx, "id", "-un")
-	if err != nil {
-		return "", err
-	}
-	name := strings.TrimSpace(out)
-	r.user.Store(&name)
-	return name, nil
+	return r.user.Get(ctx, func(ctx context.Context) (string, error) {
+		out, err := r.With("PATH="+r.Getenv("PATH")+":/usr/bin:/bin").Ask(ctx, "id", "-un")
+		return strings.TrimSpace(out), err
+	})
 }

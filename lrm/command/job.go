@@ -1,6 +1,7 @@
 package command
 
 import (
+	"cmp"
 	"fmt"
 	"path/filepath"
 	"regexp"
@@ -14,9 +15,8 @@ import (
 )
 
 var (
-	tagForm   = regexp.MustCompile(`^[A-Za-z][A-Za-z0-9_-]{0,99}$`)
-	nameForm  = regexp.MustCompile(`^[\pL\pN_][\pL\pN_.@+-]*$`)
-	plainPath = regexp.MustCompile(`^[A-Za-z0-9_./+-]+$`)
+	tagForm  = regexp.MustCompile(`^[A-Za-z][A-Za-z0-9_-]{0,99}$`)
+	nameForm = regexp.MustCompile(`^[\pL\pN_][\pL\pN_.@+-]*$`)
 )
 
 // CheckTag refuses a tag that some batch system would read as an id, a list, a pattern or SQL.
@@ -80,12 +80,55 @@ func ShapeOf(r lrm.Reservation) work.Shape {
 	return s
 }
 
-// NoSbatch refuses a shape with options that only Slurm has.
-func NoSbatch(s work.Shape) error {
+// CheckPlain refuses, beyond CheckShape, what only Slurm can be asked for: its own options, and lists of names.
+func CheckPlain(s work.Shape) error {
 	if len(s.Sbatch) > 0 {
 		return Refuse("only Slurm can honour %q", s.Sbatch)
 	}
-	return nil
+	return cmp.Or(CheckShape(s), CheckNames(s.Place.Partition, s.Place.Account))
+}
+
+// Feature is one term of a constraint. An empty Value asks for a yes-or-no feature.
+type Feature struct{ Name, Value string }
+
+var featureForm = regexp.MustCompile(`^([A-Za-z][A-Za-z0-9_]*)(?:=([A-Za-z0-9_][A-Za-z0-9_.+-]*))?$`)
+
+// Features reads a constraint such as "ib&arch=zen3". It refuses the names that own reports, with which a job could
+// take more than the site agreed to.
+func Features(constraint string, own func(name string) bool) ([]Feature, error) {
+	var features []Feature
+	for _, term := range strings.FieldsFunc(constraint, func(r rune) bool { return r == '&' || r == ',' }) {
+		m := featureForm.FindStringSubmatch(term)
+		if m == nil {
+			return nil, Refuse("the constraint %q is not NAME or NAME=VALUE, or several of those joined by &", constraint)
+		}
+		if own != nil && own(m[1]) {
+			return nil, Refuse("%s cannot be a constraint, because Souk sets or forbids that resource", m[1])
+		}
+		features = append(features, Feature{m[1], m[2]})
+	}
+	return features, nil
+}
+
+// GPUTypeKeys is what sites call the type of a host's GPUs, where their batch system has no name for it.
+var GPUTypeKeys = []string{"gpu_type", "gputype", "gpu_model", "accelerator_model"}
+
+var modelWord = regexp.MustCompile(`[A-Za-z]*[0-9][A-Za-z0-9]*`)
+
+// Model shortens a product's name to a word that --gpus can take: "Tesla V100-PCIE-32GB" gives "V100".
+func Model(product string) string {
+	if CheckNames(product) == nil {
+		return product
+	}
+	return modelWord.FindString(product)
+}
+
+// Option returns a command's option with its value, or nothing if the value is empty.
+func Option(name, value string) []string {
+	if value == "" {
+		return nil
+	}
+	return []string{name, value}
 }
 
 // Layout is a shape as equal chunks, each of which must lie on one host.
@@ -110,53 +153,24 @@ func Spread(s work.Shape) Layout {
 	return l
 }
 
+// SpreadEvenly is Spread for a batch system that gives every chunk the same. Processes that share GPUs get one host.
+func SpreadEvenly(s work.Shape) Layout {
+	if s.Nodes == 0 && s.Size.GPUs%max(s.NTasks, 1) != 0 {
+		s.Nodes = 1
+	}
+	return Spread(s)
+}
+
 // Ceil divides, rounding up.
 func Ceil[N ~int | ~int64](a, b N) N { return a/b + min(a%b, 1) }
+
+// Stamp is the layout of a date for the POSIX batch commands.
+const Stamp = "200601021504.05"
 
 // Clock writes a duration as hours, minutes and seconds, rounded up.
 func Clock(d time.Duration) string {
 	s := int64(Ceil(d, time.Second))
 	return fmt.Sprintf("%02d:%02d:%02d", s/3600, s/60%60, s%60)
-}
-
-// Log returns where the batch system should write its own remarks on a job. Each system has characters that it expands
-// or splits at in that path, so with an unusual folder the remarks are dropped. The command's output never is.
-func Log(dir string) string {
-	if !plainPath.MatchString(dir) {
-		return "/dev/null"
-	}
-	return filepath.Join(dir, lrm.LogFile)
-}
-
-// Quote makes text one word of a shell command.
-func Quote(text string) string { return "'" + strings.ReplaceAll(text, "'", `'\''`) + "'" }
-
-// Script returns a job script that ends in the request's command, without a line end. The environment that it leaves
-// has none of the node's variables, and finds the batch system's commands where submit, the name of one, lies. The
-// last words before the command are lead, such as "exec".
-func (r *Runner) Script(req lrm.Request, submit, lead string) string {
-	var b strings.Builder
-	// A command comes first, which ends the search for directives before any text of ours.
-	fmt.Fprintf(&b, "#!/bin/sh\ncd %s || exit 1\nexec </dev/null >>%s 2>&1\nunset LC_ALL\n", Quote(req.Dir), lrm.LogFile)
-	for _, key := range local {
-		if value := r.Getenv(key); value != "" && key != "PATH" {
-			fmt.Fprintf(&b, "[ \"$%s\" != %s ] || unset %[1]s\n", key, Quote(value))
-		}
-	}
-	for _, key := range slices.Concat(identity, settings) {
-		if value := r.Getenv(key); value != "" {
-			fmt.Fprintf(&b, "[ -n \"$%s\" ] || export %[1]s=%s\n", key, Quote(value))
-		}
-	}
-	path := []string{"/usr/local/bin", "/usr/bin", "/bin"}
-	if program, err := r.Find(submit); err == nil && !slices.Contains(path, filepath.Dir(program)) {
-		path = slices.Insert(path, 0, filepath.Dir(program))
-	}
-	fmt.Fprintf(&b, "export PATH=%s\n%s", Quote(strings.Join(path, ":")), lead)
-	for _, word := range req.Command {
-		b.WriteString(" " + Quote(word))
-	}
-	return b.String()
 }
 
 // Keep returns the jobs that carry one of the tags.

@@ -1,7 +1,8 @@
 // Package command is what the cluster drivers share, all of which work through their batch system's commands.
 //
 // A driver's Submit goes through it in order: Check the request, Spread its shape over hosts, write the job's Script,
-// Run the submit command, and let a Judge say whether a failure was a refusal. A driver's Snapshot fills a Census.
+// and have a Judge run the submit command and say whether a failure was a refusal. A driver's Snapshot
+// fills a Census.
 package command
 
 import (
@@ -11,6 +12,7 @@ import (
 	"fmt"
 	"os/exec"
 	"regexp"
+	"slices"
 	"strings"
 	"syscall"
 	"time"
@@ -160,6 +162,8 @@ func Unless(err error, harmless ...string) error {
 type Judge struct {
 	// No matches the words of a refusal, and Unsure those of a lost connection, which count for more.
 	No, Unsure *regexp.Regexp
+	// Exits are exit codes that mean what No does.
+	Exits []int
 }
 
 // Explain returns the error for a submit that gave no id. It wraps lrm.ErrRefused only if nothing can have been queued.
@@ -169,10 +173,20 @@ func (j Judge) Explain(out Output, err error) error {
 	switch {
 	case err == nil:
 		return fmt.Errorf("the batch system reported success in a form that is not understood: %q", Words(text))
-	case errors.Is(err, errNotStarted), errors.As(err, &f) && j.No.MatchString(text) && !j.Unsure.MatchString(text):
+	case errors.Is(err, errNotStarted),
+		errors.As(err, &f) && (j.No.MatchString(text) || slices.Contains(j.Exits, f.Exit)) && !j.Unsure.MatchString(text):
 		return fmt.Errorf("%w: %w", lrm.ErrRefused, err)
 	}
 	return err
+}
+
+// Queue runs a command that queues something, and returns the id that the pattern finds in what it prints.
+func (j Judge) Queue(ctx context.Context, r *Runner, c Call, id *regexp.Regexp) (string, error) {
+	out, err := r.Run(ctx, c)
+	if found := Last(id, out.Stdout); found != "" && err == nil {
+		return found, nil
+	}
+	return "", j.Explain(out, err)
 }
 
 // Refuse returns an error that wraps lrm.ErrRefused.

@@ -10,6 +10,8 @@ import (
 
 	"github.com/souk/souk/lrm"
 	"github.com/souk/souk/lrm/command"
+	"github.com/souk/souk/lrm/gridengine"
+	"github.com/souk/souk/lrm/oar"
 	"github.com/souk/souk/lrm/slurm"
 )
 
@@ -23,6 +25,8 @@ type system struct {
 // systems is in order of preference. Slurm is first because many of its sites offer a qsub that only wraps it.
 var systems = []system{
 	{"slurm", slurm.Commands, machine.hasSlurm, func(o lrm.Options) lrm.Driver { return slurm.New(o) }},
+	{"gridengine", gridengine.Commands, machine.hasGridEngine, func(o lrm.Options) lrm.Driver { return gridengine.New(o) }},
+	{"oar", oar.Commands, machine.hasOAR, func(o lrm.Options) lrm.Driver { return oar.New(o) }},
 }
 
 // Find names the batch system that this machine is a client of: slurm, gridengine, oar, pbs or condor. One that is

@@ -1,10 +1,12 @@
 package detect
 
 import (
+	"cmp"
 	"context"
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/souk/souk/lrm/command"
@@ -33,6 +35,19 @@ func (m machine) holds(paths ...string) bool {
 	return slices.ContainsFunc(paths, func(path string) bool { return m.size(path) >= 0 })
 }
 
+// text returns a file's text without the space around it, or "" if it cannot be read.
+func (m machine) text(path string) string {
+	data, _ := os.ReadFile(filepath.Join(m.root, path))
+	return strings.TrimSpace(string(data))
+}
+
+// qsubIsBeside reports whether the first qsub on PATH comes with a command, which tells Grid Engine's from PBS's.
+func (m machine) qsubIsBeside(name string) bool {
+	qsub, _ := m.run.Find("qsub")
+	_, err := os.Stat(filepath.Join(filepath.Dir(qsub), name))
+	return err == nil
+}
+
 // ask runs a command that should answer at once.
 func (m machine) ask(name string, args ...string) (string, error) {
 	ctx, cancel := context.WithTimeout(context.Background(), 3*time.Second)
@@ -51,4 +66,18 @@ func (m machine) hasSlurm() bool {
 	}
 	_, err := m.ask("scontrol", "ping")
 	return !command.Said(err, "DNS SRV lookup failed")
+}
+
+func (m machine) hasGridEngine() bool {
+	// Debian's commands need no settings, and name no master, or "none", until they are given one.
+	cell := filepath.Join(cmp.Or(m.run.Getenv("SGE_ROOT"), "/var/lib/gridengine"), cmp.Or(m.run.Getenv("SGE_CELL"), "default"))
+	master := m.text(filepath.Join(cell, "common/act_qmaster"))
+	return m.qsubIsBeside("qconf") && master != "" && master != "none"
+}
+
+func (m machine) hasOAR() bool {
+	// Only OAR's own account can read the file, and its commands fail alike when unconfigured and when the database is
+	// down. But the packaged file has no password, so one that is in use differs from it in size.
+	size := m.size(cmp.Or(m.run.Getenv("OARCONFFILE"), "/etc/oar/oar.conf"))
+	return size > 0 && size != m.size("/usr/share/oar/oar-common/oar.conf")
 }

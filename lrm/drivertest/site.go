@@ -28,7 +28,8 @@ type Site struct {
 	// WorkDir holds the allocations' folders.
 	WorkDir string
 
-	// Cluster and the fields below are zero for a driver that has no batch system behind it.
+	// Cluster and the fields below are zero for a driver that has no batch system behind it. Each of its hosts has two
+	// GPUs.
 	Cluster *clusters.Cluster
 	// Stranger is the same driver for another account.
 	Stranger lrm.Driver
@@ -65,7 +66,7 @@ exec %s /usr/bin/%[1]s "$@"`, name, c.As(account)[0]))
 	return append([]string{
 		"API_TOKEN=" + secret, "SLURM_JWT=" + secret, "SLURM_JOB_NAME=" + secret, "LD_LIBRARY_PATH=/" + secret,
 		"SBATCH_PARTITION=nowhere", "SQUEUE_STATES=BOOT_FAIL", "SCANCEL_PARTITION=nowhere", "SINFO_PARTITION=nowhere",
-		"SLURM_TIME_FORMAT=relative", "LANG=fr_FR.UTF-8",
+		"SGE_TASK_ID=" + secret, "JOB_NAME=" + secret, "OAR_JOB_KEY_FILE=/" + secret, "SLURM_TIME_FORMAT=relative", "LANG=fr_FR.UTF-8",
 	}, append(c.Env[:len(c.Env):len(c.Env)], "PATH="+bin+":/usr/bin:/bin:/"+secret)...)
 }
 

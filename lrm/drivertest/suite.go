@@ -14,6 +14,7 @@ import (
 	"github.com/souk/souk/availability"
 	"github.com/souk/souk/lrm"
 	"github.com/souk/souk/lrm/command"
+	"github.com/souk/souk/market/job"
 	"github.com/souk/souk/negotiation/work"
 	"github.com/souk/souk/test/clusters"
 )
@@ -37,6 +38,7 @@ func Run(t *testing.T, s Site, own Checks) {
 			"refusals":         Site.refusals,
 			"hostile requests": Site.hostileRequests,
 			"preview":          Site.preview,
+			"unknown GPU type": Site.unknownGPUType,
 		}
 	}
 	// These mostly wait, so they all run at once, whatever -parallel says.
@@ -48,6 +50,7 @@ func Run(t *testing.T, s Site, own Checks) {
 	}
 	running.Wait()
 	if s.Cluster != nil {
+		t.Run("GPUs", s.gpus)
 		t.Run("snapshot", s.snapshot)
 		t.Run("reservation", s.reservation)
 		t.Run("frozen controller", func(t *testing.T) { s.outage(t, "freeze", "thaw") })
@@ -135,7 +138,6 @@ func (s Site) refusals(t *testing.T) {
 	for name, change := range map[string]func(*work.Shape){
 		"partition":  func(s *work.Shape) { s.Place.Partition = "nowhere" },
 		"constraint": func(s *work.Shape) { s.Place.Constraint = "nothing" },
-		"GPU type":   func(s *work.Shape) { s.Size.GPUs, s.GPUType = 1, "abacus" },
 		"extra":      func(s *work.Shape) { s.Own, s.Sbatch = true, []string{"--no-such-option"} },
 		"no cores":   func(s *work.Shape) { s.Size.CPUs = 0 },
 	} {
@@ -145,6 +147,37 @@ func (s Site) refusals(t *testing.T) {
 		t.Logf("%s: %v", name, err)
 		WantRefusal(t, err, "")
 		Equal(t, command.Live(list(t, s.Driver, r.Tag)), nil, nil)
+	}
+}
+
+// unknownGPUType allows the refusal to come from the preview, for a system that queues what it can never run.
+func (s Site) unknownGPUType(t *testing.T) {
+	r := s.Request(t, sleeper)
+	r.Shape.Size.GPUs, r.Shape.GPUType = 1, "abacus"
+	var err error
+	if p, ok := s.Driver.(lrm.Previewer); ok {
+		_, err = p.Preview(t.Context(), r)
+	} else {
+		_, err = s.Driver.Submit(t.Context(), r)
+	}
+	WantRefusal(t, err, "")
+}
+
+// gpus takes one of a host's two GPUs, with three cores and some memory, and looks for that in the snapshot.
+func (s Site) gpus(t *testing.T) {
+	s.idle(t)
+	r := s.Request(t, sleeper)
+	r.Shape.Size, r.Shape.GPUType = job.Resources{CPUs: 3, MemMB: 100, GPUs: 1}, "fake"
+	Submit(t, s.Driver, r)
+	Await(t, s.Driver, r.Tag, lrm.Running)
+	p, taken := s.partition(t), 0
+	for _, h := range p.Hosts {
+		if taken += h.GPUs - h.FreeGPUs; h.GPUs != 2 || h.GPUType != "fake" || h.MemMB < 100 {
+			t.Errorf("a host is %+v", h)
+		}
+	}
+	if taken != 1 || len(p.Running) != 1 || p.Running[0].GPUs != 1 || p.Running[0].CPUs < 3 {
+		t.Errorf("%+v run on %+v", p.Running, p.Hosts)
 	}
 }
 
@@ -216,7 +249,7 @@ func (s Site) snapshot(t *testing.T) {
 	}
 	Eventually(t, "the cluster to fill", func() bool { return strings.Count(Log(filler), "started") == len(p.Hosts) })
 	var want []availability.Booking
-	for _, cpus := range []int{2, 3} { // Two cores are free, but not on one host.
+	for _, cpus := range []int{3, 2} { // Two cores are free, but not on one host. Grid Engine serves wide jobs first.
 		r := s.Request(t, sleeper)
 		r.Shape.Size.CPUs, r.Shape.Time, r.Shape.Place.Partition = cpus, 10*time.Minute-time.Millisecond, p.Name
 		Submit(t, s.Driver, r)

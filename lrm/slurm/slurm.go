@@ -64,7 +64,7 @@ func (d *Driver) Submit(ctx context.Context, r lrm.Request) (string, error) {
 	// task's variables from its srun. A site's RequeueExit overrides --no-requeue, hence the look at the restart count.
 	const lead = "[ \"${SLURM_RESTART_COUNT:-0}\" = 0 ] || exit 0\nexport SLURM_EXPORT_ENV=ALL\nexec"
 	log := command.Log(r.Dir)
-	out, err := d.run.Run(ctx, command.Call{
+	return judge.Queue(ctx, d.run, command.Call{
 		Name: "sbatch",
 		Args: slices.Concat(d.args, []string{
 			"--parsable", "--job-name=" + string(r.Tag), "--no-requeue", "--export=ALL",
@@ -72,11 +72,7 @@ func (d *Driver) Submit(ctx context.Context, r lrm.Request) (string, error) {
 		}, args),
 		Dir:   r.Dir,
 		Stdin: d.run.Script(r, "sbatch", lead) + "\n",
-	})
-	if id := command.Last(jobID, out.Stdout); id != "" && err == nil {
-		return id, nil
-	}
-	return "", judge.Explain(out, err)
+	}, jobID)
 }
 
 // Preview implements lrm.Previewer. It needs only the request's shape and reservation.

@@ -136,7 +136,7 @@ up() {
 	controller_start
 
 	{
-		qconf -as localhost
+		inside sh -c ". $etc/settings && qconf -as ${hosts// /,}"
 		qconf -ssconf | with schedule_interval 0:0:2 flush_submit_sec 1 flush_finish_sec 1 \
 			max_reservation 32 default_duration 1:0:0 job_load_adjustments NONE schedd_job_info true >"$etc/scheduler"
 		qconf -Msconf "$etc/scheduler"
@@ -145,7 +145,11 @@ up() {
 		qconf -sq | with qname all.q hostlist "$hosts" slots "$slots" pe_list "smp mpi" load_thresholds NONE \
 			shell /bin/sh shell_start_mode unix_behavior notify 00:00:05 >"$etc/all.q"
 		qconf -Aq "$etc/all.q"
-		for d in $hosts; do qconf -as "$d" || true; done
+		# A job's end kills every process with its extra group id, and the hosts see each other's processes.
+		for ((i = 2; i <= nodes; i++)); do
+			echo "gid_range $((40000 + 1000 * i))-$((40999 + 1000 * i))" >"$etc/n$i"
+			inside sh -c ". $etc/settings && qconf -Aconf $etc/n$i"
+		done
 		if ((gpus)); then
 			{
 				qconf -sc

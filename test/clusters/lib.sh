@@ -100,6 +100,7 @@ wrapper() {
 add_user() {
 	local home=$DIR/home/$1 become
 	install -d -o "$2" -g "$2" "$home"
+	install -o "$2" -g "$2" -m 644 /dev/null "$home/.bashrc" # OAR complains without one.
 	echo "$1:x:$2:$2::$home:/bin/bash" >>"$DIR/etc/passwd"
 	echo "$1:x:$2:" >>"$DIR/etc/group"
 	become="HOME=$home USER=$1 LOGNAME=$1 setpriv --reuid $2 --regid $2 --clear-groups"

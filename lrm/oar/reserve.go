@@ -1,0 +1,48 @@
+package oar
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/souk/souk/lrm"
+	"github.com/souk/souk/lrm/command"
+	"github.com/souk/souk/negotiation/work"
+)
+
+// inner is the type of a job that runs in a container.
+func inner(container string) string { return "inner=" + container }
+
+// Reserve implements lrm.Reserver. A reservation is a container job at a fixed time, with cores on any hosts.
+func (d *Driver) Reserve(ctx context.Context, r lrm.Reservation) (string, error) {
+	if err := command.CheckReservation(r); err != nil {
+		return "", err
+	}
+	shape := command.ShapeOf(r)
+	shape.NTasks = r.CPUs
+	args, err := d.options(ctx, shape)
+	if err != nil {
+		return "", err
+	}
+	live, err := d.own(ctx)
+	if err != nil {
+		return "", err
+	}
+	for _, j := range live {
+		switch {
+		case work.Tag(j.Name) != r.Tag || j.State == "toError":
+		case j.Reservation == "Scheduled":
+			return string(j.ID), nil
+		default:
+			return "", fmt.Errorf("OAR has not yet granted or refused reservation %s", j.ID)
+		}
+	}
+	// OAR counts the length from the start, even if that has passed.
+	start := time.Now().Add(max(time.Until(r.Start), 0)).UTC().Format(time.DateTime)
+	args = slices.Concat(d.args, args, []string{"-n", string(r.Tag), "-d", "/", "-t", "container", "-r", start})
+	return judge.Queue(ctx, d.run.With("TZ=UTC"), command.Call{Name: "oarsub", Args: args}, jobID)
+}
+
+// Release implements lrm.Reserver.
+func (d *Driver) Release(ctx context.Context, tag work.Tag) error { return d.Cancel(ctx, tag) }
