@@ -58,7 +58,7 @@ func TestRealSlurm(t *testing.T) {
 		r.do(tag, negotiation.Start)
 		runOnce(r, tag)
 	})
-	for partition, words := range map[string]string{"nowhere": "nvalid partition", "short": "PartitionTimeLimit"} {
+	for partition, words := range map[string]string{"nowhere": "nvalid partition", "short": "cannot start: Partition"} {
 		on("refused in "+partition, func(r *rig, tag work.Tag) {
 			startIn(r, tag, partition)
 			got := r.await(tag, ended)

@@ -55,21 +55,22 @@ func expect(t tester, r *Reader, blocked string, want ...string) {
 	}
 }
 
-func content(t tester, dir string, file uint32) []byte {
-	data, err := os.ReadFile(fileName(dir, file))
+// content and replace read and write the first file.
+func content(t tester, dir string) []byte {
+	data, err := os.ReadFile(fileName(dir, 1))
 	must(t, err)
 	return data
 }
 
-func replace(t tester, dir string, file uint32, data []byte) {
-	must(t, os.WriteFile(fileName(dir, file), data, 0o600))
+func replace(t tester, dir string, data []byte) {
+	must(t, os.WriteFile(fileName(dir, 1), data, 0o600))
 }
 
 func TestTheFormatIsFixed(t *testing.T) {
 	dir := t.TempDir()
 	life(t, dir, "hi")
 	const want = "000000000100000008000000b18cabc0000000000000000018000000010000000200000000fc879b6869"
-	if got := fmt.Sprintf("%x", content(t, dir, 1)); got != want {
+	if got := fmt.Sprintf("%x", content(t, dir)); got != want {
 		t.Errorf("agents outlive upgrades, so the format must stay; got %s", got)
 	}
 }
@@ -122,29 +123,29 @@ func TestZerosAreReadAgainAndNeverSkipped(t *testing.T) {
 	dir := t.TempDir()
 	life(t, dir, "one", "two", "three")
 	life(t, dir, "four")
-	whole := content(t, dir, 1)
-	replace(t, dir, 1, bytes.Replace(whole, []byte("two"), make([]byte, 3), 1))
+	whole := content(t, dir)
+	replace(t, dir, bytes.Replace(whole, []byte("two"), make([]byte, 3), 1))
 	r := NewReader(dir, 0)
 	expect(t, r, "0000000001, byte 43", "one")
 	expect(t, r, "damaged")
-	replace(t, dir, 1, whole)
+	replace(t, dir, whole)
 	expect(t, r, "", "two", "three", "four")
 }
 
 func TestAFileIsNotLeftBeforeItsEndHasArrived(t *testing.T) {
 	dir := t.TempDir()
 	life(t, dir, "one")
-	short := content(t, dir, 1)
+	short := content(t, dir)
 	must(t, os.Remove(fileName(dir, 1)))
 	life(t, dir, "one", "two")
 	life(t, dir, "three")
-	whole := content(t, dir, 1)
+	whole := content(t, dir)
 	must(t, os.Remove(fileName(dir, 1)))
 	r := NewReader(dir, 0)
 	expect(t, r, "missing")
-	replace(t, dir, 1, short)
+	replace(t, dir, short)
 	expect(t, r, "missing", "one")
-	replace(t, dir, 1, whole)
+	replace(t, dir, whole)
 	expect(t, r, "", "two", "three")
 }
 
@@ -209,11 +210,11 @@ func TestAPipeThatIsHeldOpenDoesNotHangAReader(t *testing.T) {
 func FuzzFrames(f *testing.F) {
 	seed := f.TempDir()
 	life(f, seed, "one", "", "three")
-	f.Add(content(f, seed, 1))
-	f.Add(append(content(f, seed, 1), make([]byte, 40)...))
+	f.Add(content(f, seed))
+	f.Add(append(content(f, seed), make([]byte, 40)...))
 	f.Fuzz(func(t *testing.T, data []byte) {
 		dir := t.TempDir()
-		replace(t, dir, 1, data)
+		replace(t, dir, data)
 		r, at := NewReader(dir, 0), firstFrame(1)
 		for _, frame := range r.Read(1 << 30) {
 			if !bytes.Equal(appendFrame(nil, at, frame.Payload), data[at.offset():frame.End.offset()]) {
