@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"math"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/souk/souk/market/job"
@@ -173,6 +174,9 @@ func pilotTime(c *Class, busy time.Duration) time.Duration {
 	switch {
 	case c.Room == 0:
 		return 0
+	case slices.ContainsFunc(c.Sbatch, func(o string) bool { return strings.HasPrefix(o, "--signal=") }):
+		// Slurm counts back from the allocation's end, so with slack the warning could come after the task's own limit.
+		return c.Room
 	case c.Own:
 		return lesser(c.Room+work.Slack, c.MaxTime)
 	}
