@@ -13,10 +13,10 @@ func TestParseTime(t *testing.T) {
 	for text, want := range map[string]time.Duration{
 		"90": 90 * m, "2:30": 2*m + 30*s, "36:1:2": 36*h + m + 2*s,
 		"1-2": 26 * h, "1-2:3": 26*h + 3*m, "1-02:03:04": 26*h + 3*m + 4*s,
-		"70s": 70 * s, "1h30m": 90 * m, "1.5H": 90 * m, "2d": 48 * h, "1d12h": 36 * h, "0.5d": 12 * h, " 250ms ": s / 4,
+		"70s": 70 * s, "1h30m": 90 * m, "1.5H": 90 * m, "2d": 48 * h, "1d12h": 36 * h, "0.5d": 12 * h, "250ms": s / 4,
 		"0": 0, "UNLIMITED": 0, "infinite": 0,
 	} {
-		if got, err := ParseTime(text); err != nil || got != want {
+		if got, err := ParseTime(" " + text + " "); err != nil || got != want {
 			t.Errorf("%q: got %v, %v; want %v", text, got, err, want)
 		}
 	}

@@ -108,7 +108,7 @@ type topic string
 func (t topic) ok(format string, args ...any) Check   { return t.say(OK, format, args...) }
 func (t topic) warn(format string, args ...any) Check { return t.say(Warn, format, args...) }
 func (t topic) fail(format string, args ...any) Check { return t.say(Fail, format, args...) }
-func (t topic) skip(format string, args ...any) Check { return t.say(Skip, format, args...) }
+func (t topic) skip(why string) Check                 { return t.say(Skip, "%s", why) }
 
 func (t topic) say(v Verdict, format string, args ...any) Check {
 	return Check{Name: string(t), Verdict: v, Detail: fmt.Sprintf(format, args...)}

@@ -87,10 +87,7 @@ func (f folderFacts) judgeRoom(t topic, elsewhere string) Check {
 }
 
 func judgeHome(f folderFacts) Check {
-	const (
-		t         topic = "home"
-		elsewhere       = "choose another folder with --home"
-	)
+	const t, elsewhere = topic("home"), "choose another folder with --home"
 	c := f.judgeRoom(t, elsewhere)
 	if c.Verdict == OK && slices.Contains(inMemory, f.kind) {
 		return t.warn("%s is in memory (%s), so a reboot loses the site's key, jobs and results", f.path, f.kind).fix(elsewhere)
@@ -100,10 +97,7 @@ func judgeHome(f folderFacts) Check {
 
 // judgeWorkDir is told whether the probe has proven the folder good: a login node may well export its own disk.
 func judgeWorkDir(f folderFacts, cluster, proven bool) Check {
-	const (
-		t         topic = "work_dir"
-		elsewhere       = "set work_dir in souk.yaml to another folder"
-	)
+	const t, elsewhere = topic("work_dir"), "set work_dir in souk.yaml to another folder"
 	switch c := f.judgeRoom(t, elsewhere); {
 	case c.Verdict == Fail:
 		return c

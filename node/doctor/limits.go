@@ -24,7 +24,7 @@ var needs = []need{
 	{unix.RLIMIT_NPROC, "-u", "processes", 1, 64, 256, "threads count too, and so do the account's other programs"},
 	{unix.RLIMIT_NOFILE, "-n", "open files", 1, 128, 1024, "each peer, allocation and command takes some"},
 	{unix.RLIMIT_CPU, "-t", "seconds of processor time", 1, 0, unlimited, "the node is killed when it has used them"},
-	{unix.RLIMIT_AS, "-v", "KiB of address space", 1 << 10, 0, 4 << 20, "the node reserves far more than it uses"},
+	{unix.RLIMIT_AS, "-v", "KiB of address space", 1 << 10, 2 << 20, 4 << 20, "the node reserves far more than it uses"},
 }
 
 // limitFacts is soft limits by ulimit's flag, and whose they are.

@@ -165,7 +165,7 @@ var refused = forms(`
 --exclusive user
 --exclusive=sometimes
 --requeue=1
---tiem=5
+--tmie=5
 --mem-per=1G
 --n=3
 -Z
