@@ -31,14 +31,30 @@ type Load struct {
 	Price int64 `msgpack:"price"`
 	// Trouble is why the site takes no work just now.
 	Trouble string `msgpack:"trouble,omitempty"`
+	Traits  Traits `msgpack:"traits"`
 }
 
+// Traits is what a site is like, whatever its load.
+type Traits struct {
+	Nodes int `msgpack:"nodes,omitempty"`
+	// NodeCPUs and NodeMemMB are the most that one host has.
+	NodeCPUs  int `msgpack:"node_cpus,omitempty"`
+	NodeMemMB int `msgpack:"node_mem_mb,omitempty"`
+	// Attributes is what the operator says of the site, as the text of a ClassAd of at most MaxAttributes bytes.
+	Attributes string `msgpack:"attributes,omitempty"`
+}
+
+// MaxAttributes bounds Traits.Attributes.
+const MaxAttributes = 8 << 10
+
 // Check refuses a report that no honest site makes.
-func (r *Report) Check() error {
+func (r *Report) Check() error { return r.Load.Check() }
+
+// Check refuses a load that no honest site has.
+func (l *Load) Check() error {
 	const most = 1 << 40
-	l := r.Load
 	if min(l.CPUs, l.FreeCPUs, l.GPUs, l.Queued) < 0 || max(l.CPUs, l.FreeCPUs, l.GPUs, l.Queued) > most ||
-		l.Price < 0 || len(l.LRM) > 32 {
+		l.Price < 0 || len(l.LRM) > 32 || len(l.Traits.Attributes) > MaxAttributes {
 		return errors.New("a report is malformed")
 	}
 	return nil

@@ -50,7 +50,7 @@ func TestCheckRefusesBadSteps(t *testing.T) {
 		"neither a command": {func(s *Step) { s.Command = nil }},
 		"NUL":               {func(s *Step) { s.Command[0] = "a\x00" }, inputs("a\x00"), func(s *Step) { s.Lines = blob.Inline([]byte("\x00\n")) }},
 		"UTF-8":             {func(s *Step) { s.Command[0] = "\xe9" }, func(s *Step) { s.Env = []string{"A=\xe9"} }},
-		"start with #!":     {func(s *Step) { s.Script = &Script{Name: "a"} }},
+		"has no #!":         {func(s *Step) { s.Script = &Script{Name: "a"} }},
 		"name of a file": {
 			func(s *Step) { s.Script = &Script{Name: "../a", Body: blob.Inline([]byte("#!"))} },
 			func(s *Step) { s.Name = "a/b" },
@@ -108,7 +108,7 @@ func TestCheckRefusesBadSteps(t *testing.T) {
 // fullSpec sets every field, which no valid job does.
 func fullSpec() Spec {
 	return Spec{
-		Name: "n", Sites: []string{"a"}, Here: true, Probe: true, Plan: "fastest", After: []Dependency{{AfterOK, "1", true}}, Into: "/i",
+		Name: "n", Sites: []string{"a"}, Here: true, Probe: true, Wishes: Wishes{Plan: "fastest"}, After: []Dependency{{AfterOK, "1", true}}, Into: "/i",
 		Steps: []Step{{
 			Name: "s", Command: []string{"c"}, Script: &Script{"j", blob.Inline([]byte("#!")), true}, Array: Array{{1, 2, 3}},
 			Throttle: 4, Lines: blob.Inline([]byte("l")), Need: Resources{5, 6, 7}, Time: 8, Estimate: map[string]Seconds{"a": 9},
@@ -131,8 +131,8 @@ func TestEncodingIsPinned(t *testing.T) {
 		"\xa7account\x81\xa0\xa1a\xa3qos\x81\xa0\xa1q\xaaconstraint\x81\xa0\xa1c\xa6sbatch\x91\xa1o\xa9container\xa1i" +
 		"\xa6inputs\x91\x84\xa4path\xa1p\xa4mode@\xa6folder\xc3\xa7content\x82\xa4size\x01\xa4data\xc4\x01x" +
 		"\xa5fetch\x91\xa1f\xa3env\x91\xa1e\xa5chdir\xa2/d\xa6stdout\xa1o\xa6stderr\xa1e\xa6append\xc3\xa7retries\x03" +
-		"\xaano_requeue\xc3\xa5sites\x91\xa1a\xa4here\xc3\xa5probe\xc3\xa4plan\xa7fastest\xa5after\x91\x83\xa4when" +
-		"\xa7afterok\xa3job\xa11\xa3any\xc3\xa4into\xa2/i"
+		"\xaano_requeue\xc3\xa5sites\x91\xa1a\xa4here\xc3\xa5probe\xc3\xa5after\x91\x83\xa4when" +
+		"\xa7afterok\xa3job\xa11\xa3any\xc3\xa4into\xa2/i\xa6wishes\x81\xa4plan\xa7fastest"
 	data, err := codec.Encode(fullSpec())
 	if err != nil || string(data) != golden {
 		t.Fatalf("got %+q, %v", data, err)

@@ -73,7 +73,7 @@ func TestFlags(t *testing.T) {
 		"into=results", "output=o", "error=e", "env=B=1,2=3", "env=MINE", "env=A=", "sites=lyon,oslo", "plan=Cheapest",
 		"estimate=70s,oslo=2m", "dependency=afterok:lyon-1:last,7", "retries=3", "no-requeue=true"))
 	wantEqual(t, d, Draft{Send: []string{"a", "b c"}, Lines: []byte("a\nb\n"), Spec: Spec{
-		Name: "fit", Sites: []string{"lyon", "oslo"}, Plan: "cheapest", Into: "/home/ann/results",
+		Name: "fit", Sites: []string{"lyon", "oslo"}, Wishes: Wishes{Plan: "cheapest"}, Into: "/home/ann/results",
 		After: []Dependency{{When: AfterOK, Job: "lyon-1"}, {When: AfterOK, Job: "last"}, {When: AfterAny, Job: "7"}},
 		Steps: []Step{{
 			Command: []string{"/bin/true"}, Array: Array{{0, 2, 1}}, Throttle: 5, Need: Resources{8, 2048, 2}, Time: 90,
@@ -276,7 +276,7 @@ func TestBadDirectives(t *testing.T) {
 		"#SBATCH --mem=":                      "empty",
 		"#SBATCH --mem-per=1":                 "--mem-per-cpu, --mem-per-gpu",
 		"#SBATCH --mem-per-gpu=1":             "no GPU",
-		"#SBATCH --tiem=1":                    `no option "--tiem"`,
+		"#SBATCH --tmie=1":                    `no option "--tmie"`,
 		"#SBATCH --send=x":                    "#SOUK line",
 		"#SBATCH --requeue=1":                 "takes no value",
 		"#SBATCH -H":                          "cannot hold",

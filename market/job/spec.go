@@ -17,12 +17,14 @@ type Spec struct {
 	// Here keeps the job at the site that it is submitted to, as a plain #SBATCH script expects.
 	Here bool `msgpack:"here,omitempty" json:"here,omitempty"`
 	// Probe marks a job that only tests the site. It is never the user's "last" job.
-	Probe bool `msgpack:"probe,omitempty" json:"probe,omitempty"`
-	// Plan is "fastest", "cheapest" or "balanced". Empty means balanced.
-	Plan  string       `msgpack:"plan,omitempty" json:"plan,omitempty"`
+	Probe bool         `msgpack:"probe,omitempty" json:"probe,omitempty"`
 	After []Dependency `msgpack:"after,omitempty" json:"after,omitempty"`
 	// Into is the absolute folder that fetched files go to by default. Only the client opens it.
 	Into string `msgpack:"into,omitempty" json:"into,omitempty"`
+	// User is the local account that submitted it, or empty for the node's own. The node sets it.
+	User string `msgpack:"user,omitempty" json:"-"`
+
+	Wishes `msgpack:"wishes,noinline"`
 }
 
 // Dependency holds a job back until another job of the same site has reached a state.

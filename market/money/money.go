@@ -64,3 +64,27 @@ func (a Amount) Share(part, whole int64) Amount {
 
 // Over returns the charge for d at a credits an hour.
 func (a Amount) Over(d time.Duration) Amount { return a.Share(int64(d), int64(time.Hour)) }
+
+// Buys returns the most microseconds whose charge, at a credits an hour, is within a sum. It stops at Forever.
+func (a Amount) Buys(sum Amount) int64 {
+	hi, lo := bits.Mul64(uint64(max(sum, 0)), uint64(time.Hour.Microseconds()))
+	if hi >= uint64(a) || sum == Max {
+		return Forever
+	}
+	micros, _ := bits.Div64(hi, lo, uint64(a))
+	return int64(min(micros, Forever))
+}
+
+// For returns the charge for some microseconds at a credits an hour.
+func (a Amount) For(micros int64) Amount {
+	if micros >= Forever && a > 0 {
+		return Max
+	}
+	return a.Share(micros, time.Hour.Microseconds())
+}
+
+// Forever is more microseconds than anything is ever billed for.
+const Forever = 1 << 61
+
+// Scale multiplies an amount by a factor, which has six decimals as an amount does.
+func (a Amount) Scale(factor Amount) Amount { return a.Share(int64(factor), int64(Credit)) }

@@ -18,6 +18,10 @@ type Offer struct {
 	Openings availability.Openings
 	TaskTime time.Duration
 	TaskCost money.Amount
+	// Site, Price, which is for a core-hour, and Rank matter only to the plans that follow a rule.
+	Site  string
+	Price money.Amount
+	Rank  float64
 }
 
 // Plan gives Tasks[i] tasks to offer i.

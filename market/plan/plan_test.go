@@ -96,6 +96,6 @@ func BenchmarkMillionTasksOver200Bids(b *testing.B) {
 		offers[i] = o
 	}
 	for b.Loop() {
-		Menu(offers, 1_000_000)
+		NewMenu(offers, 1_000_000, Taste{Limits: Unlimited})
 	}
 }

@@ -12,8 +12,8 @@ import (
 	"github.com/souk/souk/market/plan"
 	"github.com/souk/souk/market/span"
 	"github.com/souk/souk/negotiation"
-	"github.com/souk/souk/store/codec"
 	"github.com/souk/souk/store/blob"
+	"github.com/souk/souk/store/codec"
 )
 
 // Job is a job's progress. Its spec, its contracts and the result of each task are records of their own, so that this

@@ -138,7 +138,7 @@ func (b *Buyer) place(now time.Time, j *Job, q Quote) {
 	if len(bids) == 0 || total == 0 {
 		return
 	}
-	best := b.choose(j, bids, plan.Frontier(offers, total))
+	best := b.choose(j, bids, offers, total)
 
 	inForce, stranded := make([]int, len(bids)), total
 	for i, a := range bids {
@@ -146,7 +146,7 @@ func (b *Buyer) place(now time.Time, j *Job, q Quote) {
 		stranded -= inForce[i]
 	}
 	chosen := plan.Evaluate(offers, inForce)
-	if stranded > j.Pending.Len() || j.Goal.Prefers(best, chosen) {
+	if stranded > j.Pending.Len() || j.Goal.Prefers(best, chosen, plan.Unlimited) {
 		chosen = best
 		for i, a := range bids {
 			held[a.Site] -= best.Tasks[i]
@@ -184,13 +184,13 @@ func (j *Job) movable(a Answer) int {
 }
 
 // choose picks from a frontier. The first choice fixes the job's goal and the highest price that it stands by.
-func (b *Buyer) choose(j *Job, bids []Answer, frontier []plan.Plan) plan.Plan {
+func (b *Buyer) choose(j *Job, bids []Answer, offers []plan.Offer, n int) plan.Plan {
 	if j.Goal != nil {
-		return frontier[j.Goal.Best(frontier)]
+		return j.Goal.Plan(offers, n, plan.Unlimited)
 	}
-	i, goal := plan.Choose(frontier, j.spec.Plan)
+	best, goal, _ := plan.NewMenu(offers, n, plan.Taste{Limits: plan.Unlimited}).Choose(j.spec.Plan, nil)
 	j.Goal = &goal
-	for k, n := range frontier[i].Tasks {
+	for k, n := range best.Tasks {
 		if n > 0 {
 			j.Ceiling = max(j.Ceiling, bids[k].Price)
 		}
@@ -199,7 +199,7 @@ func (b *Buyer) choose(j *Job, bids []Answer, frontier []plan.Plan) plan.Plan {
 		j.Ceiling = money.Max
 	}
 	b.changed.Add(j)
-	return frontier[i]
+	return best
 }
 
 // awardPending awards up to n pending tasks to a bid, and counts them.

@@ -112,7 +112,7 @@ func (o *ordeal) run() {
 
 func (o *ordeal) submit(h *host) {
 	spec := array(1 + o.rand.IntN(16))
-	spec.Plan = plan.Names[o.rand.IntN(len(plan.Names))]
+	spec.Plan = plan.Names[o.rand.IntN(3)]
 	step := &spec.Steps[0]
 	step.Need.CPUs, step.Retries, step.NoRequeue = 1+o.rand.IntN(5)/4, o.rand.IntN(2), o.rand.IntN(4) == 0
 	if o.rand.IntN(4) == 0 {

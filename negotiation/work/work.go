@@ -25,6 +25,9 @@ type Shape struct {
 	// Time is the limit. Zero means none.
 	Time  time.Duration `msgpack:"time,omitempty"`
 	Place Place         `msgpack:"place"`
+	// RunAs is the account that it runs as, if not the node's own. Origin is then the owner whose tasks it takes.
+	RunAs  string `msgpack:"run_as,omitempty"`
+	Origin string `msgpack:"origin,omitempty"`
 
 	// Own marks an allocation for one task, which gets the LRM's real environment and any number of nodes. Otherwise
 	// the allocation is a pilot on one host, and the fields below are zero.

@@ -21,6 +21,15 @@
 //	POST   /v1/jobs/{job}/retry              Affected
 //	POST   /v1/jobs/{job}/fetched?revision=R records that the user has the files of the job as it was at R
 //	DELETE /v1/jobs/{job}?force=true         removes an ended job; without force, only if no file is unfetched
+//	GET    /v1/jobs/{job}/quote              Quote for the tasks that have not started
+//	POST   /v1/jobs/{job}/replan             job.Wishes → Plan; what is set replaces what the job had
+//	GET    /v1/access                        []Agreement
+//	POST   /v1/access/{site}                 asks the site for an agreement → Agreement
+//	PUT    /v1/access/{site}                 access.Terms → Agreement, for the site's owner
+//	DELETE /v1/access/{site}                 denies the site's owner → Agreement
+//	GET    /v1/ledger?since=TIME             one LedgerEntry a line
+//	GET    /v1/balances                      []Balance
+//	POST   /v1/balances/{site}/settle        Settlement of what the site's owner owes
 //
 // {job} is an id such as lyon-42, its number alone, or "last". With a suffix, as in lyon-42.7, it narrows status, tasks,
 // cancel and retry to the task with that index. A failure has a status of 400 or more and an Error as its body: 400 and
@@ -56,6 +65,13 @@ type Node struct {
 	LRM     string `json:"lrm"`
 	// Listen is the address of the node's port, if it has one.
 	Listen string `json:"listen,omitempty"`
+	Owner  string `json:"owner"`
+	// User is the caller's account, unless that is the node's own. Budget, if they have one, bounds what they have Spent.
+	User   string        `json:"user,omitempty"`
+	Budget *money.Amount `json:"budget,omitempty"`
+	Spent  money.Amount  `json:"spent"`
+	// Faults are mistakes in the home's policy and rules, whose last good versions stay in force.
+	Faults []string `json:"faults,omitempty"`
 }
 
 // Peer is one site, as its last report and the mesh describe it.
@@ -79,11 +95,18 @@ type Peer struct {
 	ClockAhead job.Seconds `json:"clock_ahead_s"`
 	// Trouble is why the site takes no work just now.
 	Trouble string `json:"trouble,omitempty"`
+	// NodeCPUs and NodeMemMB are the most that one of its Nodes has, and Attributes a ClassAd from its operator.
+	Nodes      int    `json:"nodes"`
+	NodeCPUs   int    `json:"node_cpus"`
+	NodeMemMB  int    `json:"node_mem_mb"`
+	Attributes string `json:"attributes,omitempty"`
 }
 
 // Invite asks for an invitation. An Expires of zero means a day.
 type Invite struct {
-	Admin   bool        `json:"admin"`
+	Admin bool `json:"admin"`
+	// Partner makes the new site the first of another owner.
+	Partner bool        `json:"partner"`
 	Expires job.Seconds `json:"expires_s"`
 }
 
@@ -96,8 +119,10 @@ type Invitation struct {
 type Quote struct {
 	Bids     []Bid     `json:"bids"`
 	Refusals []Refusal `json:"refusals"`
-	// Plans is the time and cost frontier, fastest first.
+	// Plans is the time and cost frontier and the named plans, fastest first.
 	Plans []Plan `json:"plans"`
+	// Remarks say, for example, that no plan keeps within the budget.
+	Remarks []string `json:"remarks,omitempty"`
 }
 
 // Bid is one site's offer.
@@ -111,6 +136,8 @@ type Bid struct {
 	// Price is credits per core-hour, and TaskCost the expected charge for one task.
 	Price    money.Amount `json:"price"`
 	TaskCost money.Amount `json:"task_cost"`
+	// Subcontracted is set if the site would buy these slots from another. A site may make several bids.
+	Subcontracted bool `json:"subcontracted,omitempty"`
 }
 
 // Refusal is why a site made no bid. Silent sites have one too.
@@ -125,6 +152,8 @@ type Plan struct {
 	FinishIn job.Seconds    `json:"finish_in_s"`
 	Cost     money.Amount   `json:"cost"`
 	Tasks    map[string]int `json:"tasks"`
+	// Beaten is set on a named plan that is not on the frontier.
+	Beaten bool `json:"beaten,omitempty"`
 }
 
 // Submitted names a job that is now on disk.
@@ -174,6 +203,12 @@ type Status struct {
 	ETA *job.Seconds `json:"eta_s"`
 	// Waits says why no task can start, when that is so.
 	Waits string `json:"waits,omitempty"`
+	// Asks is set while the job waits for its user to pick a plan.
+	Asks   bool          `json:"asks,omitempty"`
+	Budget *money.Amount `json:"budget,omitempty"`
+	// Remark tells of a broken edit of the job's policy, or of a deadline that it will miss.
+	Remark string `json:"remark,omitempty"`
+	User   string `json:"user,omitempty"`
 	// Unfetched is set while the job has files that the user has not fetched.
 	Unfetched bool   `json:"unfetched"`
 	Into      string `json:"into,omitempty"`

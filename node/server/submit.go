@@ -56,7 +56,7 @@ func (s *Server) quote(r *http.Request) (api.Quote, error) {
 		out.Refusals = append(out.Refusals, api.Refusal{Site: a.Site, Reason: a.Refusal.Reason})
 	}
 	if bids, offers := q.Offers(); len(bids) > 0 {
-		for _, p := range plan.Menu(offers, spec.Steps[0].Tasks()) {
+		for _, p := range plan.NewMenu(offers, spec.Steps[0].Tasks(), plan.Taste{Limits: plan.Unlimited}) {
 			tasks := map[string]int{}
 			for i, n := range p.Tasks {
 				if n > 0 {
