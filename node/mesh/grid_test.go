@@ -127,6 +127,13 @@ func (n *node) awaitReport(want string) {
 	})
 }
 
+func (n *node) awaitAddress(other *node) {
+	n.t.Helper()
+	eventually(n.t, n.name()+" learns where "+other.name()+" is", func() bool {
+		return slices.Contains(n.book.get(other.id).Addrs, other.Addr())
+	})
+}
+
 func (n *node) awaitExpulsion() {
 	n.t.Helper()
 	eventually(n.t, n.name()+" learns that it is out", n.Expelled)

@@ -133,7 +133,7 @@ func TestTheGridRunsWithoutItsFounder(t *testing.T) {
 	t.Parallel()
 	founder := start(t, "founder", anyPort)
 	admin, b := founder.add("admin", anyPort, true), founder.add("b", noPort, false)
-	converse(t, founder, admin, b)
+	b.awaitAddress(admin)
 	restartFounder := founder.stop()
 
 	restartAdmin, restartB := admin.stop(), b.stop()
@@ -147,7 +147,7 @@ func TestTheGridRunsWithoutItsFounder(t *testing.T) {
 func TestJoiningAgainDoesNotWaitForTheInviter(t *testing.T) {
 	t.Parallel()
 	founder := start(t, "founder", anyPort)
-	founder.add("hub", anyPort, false)
+	founder.awaitAddress(founder.add("hub", anyPort, false))
 	token := founder.token(false)
 	b := start(t, "b", noPort)
 	must(t, b.Join(t.Context(), token))
@@ -170,8 +170,7 @@ func TestASiteThatMovesIsFoundAgain(t *testing.T) {
 	hub = startWith(t, hub.cfg) // on another port, which a cannot know
 	token := hub.token(false)
 	must(t, a.Join(t.Context(), token))
-	converse(t, hub, a)
-
+	a.awaitAddress(hub)
 	converse(t, hub, a.stop()())
 	must(t, start(t, "b", noPort).Join(t.Context(), token))
 }

@@ -69,6 +69,8 @@ func TestRevocationReachesASiteThatWasOff(t *testing.T) {
 	t.Parallel()
 	founder := start(t, "founder", anyPort)
 	away, carrier, out := founder.add("away", anyPort, false), founder.add("carrier", noPort, false), founder.add("out", noPort, false)
+	carrier.awaitAddress(away)
+	out.awaitAddress(away)
 	converse(t, away, carrier, out)
 	restartAway, restartOut := away.stop(), out.stop()
 	must(t, founder.Revoke("out"))

@@ -2,6 +2,7 @@ package mesh
 
 import (
 	"context"
+	"sync"
 	"time"
 
 	"github.com/libp2p/go-libp2p/core/network"
@@ -32,6 +33,7 @@ type site struct {
 	cancel context.CancelFunc
 	wake   signal // for keep
 
+	dialing           sync.Mutex
 	messages, packets *outbox
 	inbox             inbox
 	report            reportOrder
