@@ -1,0 +1,2 @@
+// Package classad holds tests of market/classad against HTCondor: its published test files, and its classad_eval.
+package classad
