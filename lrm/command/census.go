@@ -44,7 +44,7 @@ func (c *Census) Host(partition string, h availability.Host) {
 		return
 	}
 	// The copies let go of the command's output.
-	h.Name, h.GPUType = strings.Clone(h.Name), strings.Clone(h.GPUType)
+	h.Name, h.GPUType = strings.Clone(h.Name), strings.Clone(Words(h.GPUType))
 	h.FreeCPUs, h.FreeGPUs = max(min(h.FreeCPUs, h.CPUs), 0), max(min(h.FreeGPUs, h.GPUs), 0)
 	if h.Down {
 		h.FreeCPUs, h.FreeGPUs = 0, 0

@@ -73,6 +73,14 @@ func CheckReservation(r lrm.Reservation) error {
 	return CheckShape(ShapeOf(r))
 }
 
+// StartOf returns when a reservation starts, in UTC: as asked, or after the notice if that is later.
+func StartOf(r lrm.Reservation, notice time.Duration) time.Time {
+	if soonest := time.Now().Add(notice); r.Start.Before(soonest) {
+		return soonest.UTC()
+	}
+	return r.Start.UTC()
+}
+
 // ShapeOf returns the shape that a reservation holds.
 func ShapeOf(r lrm.Reservation) work.Shape {
 	s := work.Shape{Time: r.Length, Place: r.Place}

@@ -10,8 +10,10 @@ import (
 
 	"github.com/souk/souk/lrm"
 	"github.com/souk/souk/lrm/command"
+	"github.com/souk/souk/lrm/condor"
 	"github.com/souk/souk/lrm/gridengine"
 	"github.com/souk/souk/lrm/oar"
+	"github.com/souk/souk/lrm/pbs"
 	"github.com/souk/souk/lrm/slurm"
 )
 
@@ -27,6 +29,8 @@ var systems = []system{
 	{"slurm", slurm.Commands, machine.hasSlurm, func(o lrm.Options) lrm.Driver { return slurm.New(o) }},
 	{"gridengine", gridengine.Commands, machine.hasGridEngine, func(o lrm.Options) lrm.Driver { return gridengine.New(o) }},
 	{"oar", oar.Commands, machine.hasOAR, func(o lrm.Options) lrm.Driver { return oar.New(o) }},
+	{"pbs", pbs.Commands, machine.hasPBS, func(o lrm.Options) lrm.Driver { return pbs.New(o) }},
+	{"condor", condor.Commands, machine.hasCondor, func(o lrm.Options) lrm.Driver { return condor.New(o) }},
 }
 
 // Find names the batch system that this machine is a client of: slurm, gridengine, oar, pbs or condor. One that is

@@ -5,6 +5,7 @@ import (
 	"context"
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 	"time"
@@ -80,4 +81,21 @@ func (m machine) hasOAR() bool {
 	// down. But the packaged file has no password, so one that is in use differs from it in size.
 	size := m.size(cmp.Or(m.run.Getenv("OARCONFFILE"), "/etc/oar/oar.conf"))
 	return size > 0 && size != m.size("/usr/share/oar/oar-common/oar.conf")
+}
+
+var pbsServer = regexp.MustCompile(`(?m)^\s*PBS_(?:SERVER|PRIMARY)=(\S+)`)
+
+func (m machine) hasPBS() bool {
+	server := cmp.Or(
+		m.run.Getenv("PBS_SERVER"), m.run.Getenv("PBS_DEFAULT"),
+		command.Last(pbsServer, m.text(cmp.Or(m.run.Getenv("PBS_CONF_FILE"), "/etc/pbs.conf"))),
+		m.text("/var/spool/torque/server_name"), m.text("/var/lib/torque/server_name"), m.text("/var/spool/pbs/server_name"),
+	)
+	return m.qsubIsBeside("pbsnodes") && server != "" && !strings.HasPrefix(server, "CHANGE_THIS")
+}
+
+func (m machine) hasCondor() bool {
+	// This reads the configuration, and calls no daemon.
+	_, err := m.ask("condor_config_val", "COLLECTOR_HOST")
+	return !command.Said(err, "Not defined", "condor_config source")
 }

@@ -5,10 +5,13 @@ import (
 	"os"
 	"path/filepath"
 	"reflect"
+	"slices"
 	"strings"
 	"syscall"
 	"testing"
+	"unicode"
 
+	"github.com/souk/souk/availability"
 	"github.com/souk/souk/lrm"
 	"github.com/souk/souk/lrm/command"
 )
@@ -25,7 +28,7 @@ func Can(t testing.TB, scripts map[string]string) Canned {
 	c := Canned{t, t.TempDir()}
 	writeScript(t, filepath.Join(c.dir, "id"), "echo alice")
 	for name, script := range scripts {
-		writeScript(t, filepath.Join(c.dir, name), `echo "$*" >>"$0.args"; cat >"$0.input"`+"\n"+script)
+		writeScript(t, filepath.Join(c.dir, name), `echo "$*" >>"$0.args"; /bin/cat >"$0.input"`+"\n"+script)
 	}
 	return c
 }
@@ -69,6 +72,23 @@ func Equal[T any](t testing.TB, got T, err error, want T) {
 	t.Helper()
 	if err != nil || !reflect.DeepEqual(got, want) {
 		t.Errorf("error %v\n got %+v\nwant %+v", err, got, want)
+	}
+}
+
+// Sound fails the test if a snapshot holds what no cluster could, whatever output it was read from.
+func Sound(t testing.TB, snap availability.Snapshot) {
+	t.Helper()
+	for _, p := range snap.Partitions {
+		for _, h := range p.Hosts {
+			if min(h.FreeCPUs, h.FreeGPUs, h.MemMB) < 0 || h.FreeCPUs > h.CPUs || h.FreeGPUs > h.GPUs || h.Down && h.FreeCPUs > 0 {
+				t.Errorf("a host is %+v", h)
+			}
+		}
+		for _, b := range slices.Concat(p.Running, p.Waiting) {
+			if min(b.CPUs, b.GPUs) < 0 || b.Time < 0 || strings.ContainsFunc(p.Name+b.Name, unicode.IsControl) {
+				t.Errorf("a job in %q is %+v", p.Name, b)
+			}
+		}
 	}
 }
 

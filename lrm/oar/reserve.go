@@ -39,7 +39,7 @@ func (d *Driver) Reserve(ctx context.Context, r lrm.Reservation) (string, error)
 		}
 	}
 	// OAR counts the length from the start, even if that has passed.
-	start := time.Now().Add(max(time.Until(r.Start), 0)).UTC().Format(time.DateTime)
+	start := command.StartOf(r, 0).Format(time.DateTime)
 	args = slices.Concat(d.args, args, []string{"-n", string(r.Tag), "-d", "/", "-t", "container", "-r", start})
 	return judge.Queue(ctx, d.run.With("TZ=UTC"), command.Call{Name: "oarsub", Args: args}, jobID)
 }

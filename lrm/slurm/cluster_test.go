@@ -21,6 +21,7 @@ func TestRealSlurm(t *testing.T) {
 	s.Operator, s.Query = New(lrm.Options{Env: append(os.Environ(), c.Env...)}), "sinfo"
 	drivertest.Run(t, s, drivertest.Checks{
 		"shapes":              shapes,
+		"account":             account,
 		"srun":                srun,
 		"stuck":               overTheLimit,
 		"exclusive":           exclusive,
@@ -47,6 +48,12 @@ func shapes(s drivertest.Site, t *testing.T) {
 			t.Errorf("got %q, want %q and a GPU", got, want)
 		}
 	}
+}
+
+func account(s drivertest.Site, t *testing.T) {
+	r := s.Request(t, "echo $SLURM_JOB_ACCOUNT $SLURM_JOB_PARTITION")
+	r.Shape.Place = work.Place{Partition: "short", Account: "physics"}
+	drivertest.Equal(t, drivertest.Output(t, s.Driver, r), nil, "physics short\n")
 }
 
 func srun(s drivertest.Site, t *testing.T) {

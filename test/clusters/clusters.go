@@ -95,6 +95,15 @@ func OAR(t testing.TB, opts ...Option) *Cluster {
 	return c
 }
 
+// CondorTools returns the folder of HTCondor's client tools. There is no pool behind them.
+func CondorTools(t testing.TB) string {
+	t.Helper()
+	Require(t)
+	cache, err := os.UserCacheDir()
+	must(t, err)
+	return filepath.Join(cache, "souk-htcondor", "bin")
+}
+
 // Require skips the test unless tests on real batch systems were asked for.
 func Require(t testing.TB) {
 	t.Helper()
