@@ -4,7 +4,6 @@ import (
 	"flag"
 	"math/rand/v2"
 	"regexp"
-	"strings"
 	"testing"
 
 	"github.com/souk/souk/market/classad"
@@ -17,14 +16,14 @@ var (
 )
 
 // grammar gives the forms of each $symbol, set apart by two spaces or a new line; those of @symbol are leaves. It mixes
-// types freely, and keeps clear only of the differences that cases.txt lists.
+// types freely, and steers round the differences that cases.txt lists. A much longer run may still meet one.
 var grammar = map[string]string{
-	"@whole": `$any  $any  $any  $any  $bool  $bool  $number  $number  $string  $string  absTime("$date")  int(relTime("$written"))`,
+	"@whole": `$any  $any  $any  $any  $bool  $bool  $number  $number  $string  $string  $made  absTime("$date")  int(relTime("$written"))`,
 	"@any":   `$bool  $number  $string  $list  $record  $time  $duration  $absent`,
 	"$any": `$bool  $bool  $number  $number  $string  $string  $list  $time  $duration
 		$any $operator $any  $any $operator $any  $any $operator $any $operator $any  ($any)  !$any  -($any)  +$any  ~$any
 		$any ? $any : $any  ($any) ?: ($any)  $any ? : $any  ifThenElse($any, $any, $any)  debug($any)
-		$list[$small]  ($any)[$any]  (@any).free  $record.$field  $record["$field"]  eval("$small $operator $small")`,
+		$list[$small]  $made[$small]  ($any)[$any]  (@any).free  $record.$field  $record["$field"]  eval("$small $operator $small")`,
 	"@absent":   `undefined  error  gpus  MY.memory  TARGET.name  disk.bare`,
 	"@operator": `+  -  *  /  %  <  <=  >  >=  ==  !=  is  isnt  =?=  =!=  &&  ||  &&  ||  &  |  ^`,
 	"@relation": `<  <=  >  >=  ==  !=  is  isnt`,
@@ -66,7 +65,7 @@ var grammar = map[string]string{
 	"@string": `""  "a"  "A"  "abc"  "Abd"  "x y"  "10"  "é"  "a\tb\\"  "b@n@na"  name  arch  who  tags[1]`,
 	"$string": `strcat($string, $any)  strcat($any, $any, $any)  string($any)  toUpper($any)  toLower($string)
 		substr($string, $small)  substr($string, $small, $small)  substr($any, @tame, @tame)
-		join($list)  join($string, $list)  join($any, $any)  join($any, $any, $any)  interval(@tame)  interval(@number * 977)
+		join($list)  join("/", $made)  join($string, $list)  join($any, $any)  join($any, $any, $any)  interval(@tame)  interval(@number * 977)
 		$replace($pattern, $string, $template)  $replace($pattern, $any, $template, $flags)
 		formatTime($time)  formatTime($time, "%$letter %$letter")  formatTime(splitTime($time), "%c")  unparse($name)`,
 	"@name":       `formula  name  gpus  cpus  isLong`,
@@ -80,8 +79,9 @@ var grammar = map[string]string{
 	"@template":   `""  "-"  "<\\0>"  "\\1"  "\\2\\1"  "\\x\\"`,
 
 	"@list": `{}  {1, 2, 3}  {"a", "B"}  {1, undefined, 2.5}  {true, false}  tags  sizes  queues.hours`,
-	"$list": `{$any}  {$any, $any}  {$number, $number, $number}  {$string, $string}  split(@words)  split(@words, @delimiters)
-		splitUserName($string)  splitSlotName($any)  evalInEachContext(hours * @number, queues)`,
+	"$list": `{$any}  {$any, $any}  {$number, $number, $number}  {$string, $string}`,
+	"@made": `split(@words)  split(@words, @delimiters)  splitUserName($string)  splitSlotName($any)
+		evalInEachContext(hours * @number, queues)`,
 	"@record": `disk  queues[0]  [a = 1; Free = a + cpus]  []`,
 	"$record": `[a = @number; free = a $operator @number]  [cpus = @string; a = parent.cpus; half = MY.cpus]`,
 	"@field":  `a  free  HALF  cpus  theirs  name`,
