@@ -1,0 +1,210 @@
+// Package policy gives meaning to the ClassAds that people write: a user's Policy says where and how to buy, and an
+// operator's Rules say what to sell and at what price. Both judge a Site and a job as site.go describes them.
+package policy
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/souk/souk/market/classad"
+	"github.com/souk/souk/market/job"
+	"github.com/souk/souk/market/money"
+	"github.com/souk/souk/market/plan"
+)
+
+// Policy is a policy file, with a job's own wishes laid over it.
+type Policy struct {
+	// Plan is empty if none was asked for. RepairPlan, if set, places tasks that failed or were lost.
+	Plan, RepairPlan          string
+	Budget, TestBudget, Worth *money.Amount
+	Partners                  []string
+	Rankings                  []plan.Ranking
+	// Remarks name attributes that have no effect.
+	Remarks []string
+
+	ad       *classad.Ad
+	requires []*classad.Expr
+	rank     *classad.Expr
+	// clusters are the attributes that hold a record about one site.
+	clusters []cluster
+}
+
+type cluster struct{ attribute, site string }
+
+// Parse reads a policy file. An error starts with the line and the column.
+func Parse(text string) (*Policy, error) {
+	ad, err := parseAd(text)
+	if err != nil {
+		return nil, err
+	}
+	p := &Policy{ad: ad, rank: ad.Expr("rank")}
+	if require := cmp.Or(ad.Expr("require"), ad.Expr("requirements")); require != nil {
+		p.requires = append(p.requires, require)
+	}
+	// Plans come second, as they may name a ranking that stands further down.
+	var plans []classad.Attr
+	for _, a := range ad.Attrs() {
+		value := classad.Env{My: ad}.Attr(a.Name)
+		switch strings.ToLower(a.Name) {
+		case "require", "requirements", "rank":
+		case "plan", "plantypeforfaulttolerant":
+			plans = append(plans, a)
+		case "costlimitation":
+			p.Budget, err = limit(value)
+		case "testjobcostlimitation":
+			p.TestBudget, err = limit(value)
+		case "timeworth":
+			p.Worth, err = limit(value)
+		case "partners":
+			p.Partners, err = partners(value)
+		default:
+			if !p.define(a.Name, value) && !used(ad, a.Name) {
+				p.Remarks = append(p.Remarks, unused(a))
+			}
+		}
+		if err != nil {
+			return nil, at(a, err)
+		}
+	}
+	for _, a := range plans {
+		name, _ := classad.Env{My: ad}.Attr(a.Name).Text()
+		if name, err = plan.Resolve(name, p.Rankings); err != nil {
+			return nil, at(a, err)
+		}
+		if strings.EqualFold(a.Name, "plan") {
+			p.Plan = name
+		} else {
+			p.RepairPlan = name
+		}
+	}
+	return p, nil
+}
+
+// define takes a record with a name as facts about a site, and a list of sites as a ranking.
+func (p *Policy) define(attribute string, value classad.Value) bool {
+	if site, ok := siteIn(value); ok && value.Kind() == classad.KindRecord {
+		p.clusters = append(p.clusters, cluster{attribute, site})
+		return true
+	}
+	items, _ := value.List()
+	ranking := plan.Ranking{Name: attribute}
+	for _, item := range items {
+		site, ok := siteIn(item)
+		if !ok {
+			return false
+		}
+		ranking.Sites = append(ranking.Sites, site)
+	}
+	if len(items) > 0 && !used(p.ad, attribute) {
+		p.Rankings = append(p.Rankings, ranking)
+	}
+	return len(items) > 0
+}
+
+// siteIn reads a site's name from a string or a record. A host's full name stands for its first part.
+func siteIn(value classad.Value) (string, bool) {
+	if record, ok := value.Ad(); ok {
+		value = classad.Env{My: record}.Attr("name")
+	}
+	name, ok := value.Text()
+	name, _, _ = strings.Cut(strings.ToLower(name), ".")
+	return name, ok
+}
+
+func partners(value classad.Value) ([]string, error) {
+	if all, ok := value.Bool(); ok && all {
+		return []string{job.AnyOwner}, nil
+	} else if ok {
+		return nil, nil
+	}
+	items, ok := value.List()
+	var owners []string
+	for _, item := range items {
+		owner, _ := item.Text()
+		ok = ok && job.CheckSiteName(strings.ToLower(owner)) == nil
+		owners = append(owners, strings.ToLower(owner))
+	}
+	if !ok {
+		return nil, errors.New(`write true, false or a list of owners, such as {"oslo", "kyoto"}`)
+	}
+	return owners, nil
+}
+
+// For returns the policy of a job: its file, overridden by its flags. The requirements of both must hold.
+func For(w *job.Wishes) (*Policy, error) {
+	p, err := Parse(w.Policy)
+	if err != nil {
+		return nil, fmt.Errorf("%s, %w", cmp.Or(w.PolicyPath, "the policy"), err)
+	}
+	p.Budget, p.TestBudget, p.Worth = cmp.Or(w.Budget, p.Budget), cmp.Or(w.TestBudget, p.TestBudget), cmp.Or(w.Worth, p.Worth)
+	if len(w.Partners) > 0 {
+		p.Partners = w.Partners
+	}
+	if w.Require != "" {
+		require, err := parseExpr(w.Require)
+		if err != nil {
+			return nil, fmt.Errorf("--require: %w", err)
+		}
+		p.requires = append(p.requires, require)
+	}
+	if w.Rank != "" {
+		if p.rank, err = parseExpr(w.Rank); err != nil {
+			return nil, fmt.Errorf("--rank: %w", err)
+		}
+		p.Plan = ""
+	}
+	switch {
+	case w.Plan == job.Ask || plan.Row(w.Plan) > 0:
+		p.Plan = w.Plan
+	case w.Plan != "":
+		if p.Plan, err = plan.Resolve(w.Plan, p.Rankings); err != nil {
+			return nil, fmt.Errorf("--plan: %w", err)
+		}
+	case p.Plan == "" && p.rank != nil:
+		p.Plan = plan.Ranked
+	}
+	return p, nil
+}
+
+// Allows reports whether the job may go to another owner.
+func (p *Policy) Allows(owner string) bool { return Allows(p.Partners, owner) }
+
+// Allows reports whether a list of partners takes in an owner.
+func Allows(partners []string, owner string) bool {
+	return slices.Contains(partners, job.AnyOwner) || slices.Contains(partners, owner)
+}
+
+// Ranks reports whether the user has a preference among sites.
+func (p *Policy) Ranks() bool { return p.rank != nil }
+
+// Judge returns a site's rank for a job, or which requirement it does not meet.
+func (p *Policy) Judge(now time.Time, j Job, s Site) (rank float64, unmet string) {
+	if p.rank == nil && len(p.requires) == 0 {
+		return 0, ""
+	}
+	env := p.Env(now, j, s)
+	for _, require := range p.requires {
+		if clause := env.Unmet(require); clause != nil {
+			return 0, clause.String()
+		}
+	}
+	return env.Rank(p.rank), ""
+}
+
+// Env is what the policy's expressions see: the file and the job as MY, and the site as TARGET.
+func (p *Policy) Env(now time.Time, j Job, s Site) classad.Env {
+	my := p.ad.With(classad.NewAd(j.values()).Attrs()...).With(classad.NewAd(s.remoteNode()).Attrs()...)
+	facts := map[string]classad.Value{}
+	for _, c := range p.clusters {
+		if record, ok := (classad.Env{My: my}).Attr(c.attribute).Ad(); ok && c.site == s.Name {
+			for _, a := range record.Attrs() {
+				facts[a.Name] = classad.Env{My: record, Now: now}.Attr(a.Name)
+			}
+		}
+	}
+	return classad.Env{My: my, Target: classad.NewAd(facts).With(s.ad(s.offered()).Attrs()...), Now: now}
+}
