@@ -57,6 +57,25 @@ type Config struct {
 	// Poll is the time between looks at the LRM, 5s by default.
 	Poll   time.Duration
 	Pilots Pilots
+
+	// Attributes is what the operator says of the site: a bracketed ClassAd of constants, or empty.
+	Attributes string
+	// Subcontract, true by default, lets the site bid with what it buys from others. Margin is what it adds to their
+	// prices, where money.Credit is 100%; the default is 10%.
+	Subcontract bool
+	Margin      money.Amount
+	// Users is the other local accounts that may use the node, and SharedHome the absolute folder that they give as
+	// their home.
+	Users      map[string]User
+	SharedHome string
+}
+
+// User is the terms on which a local account may use the node.
+type User struct {
+	// RunAs is the account that runs its jobs, by default itself.
+	RunAs string
+	// Budget, unless nil, bounds what all its jobs cost.
+	Budget *money.Amount
 }
 
 // Pilots limits the allocations that the node asks its LRM for.
@@ -73,12 +92,14 @@ type Pilots struct {
 func defaults() Config {
 	host, _ := os.Hostname()
 	return Config{
-		Name:       siteName(host),
-		LRM:        "auto",
-		WorkDir:    "work",
-		RequestMem: true,
-		Poll:       5 * time.Second,
-		Pilots:     Pilots{MaxQueued: 4, Max: 100, Idle: 20 * time.Second},
+		Name:        siteName(host),
+		LRM:         "auto",
+		WorkDir:     "work",
+		RequestMem:  true,
+		Poll:        5 * time.Second,
+		Pilots:      Pilots{MaxQueued: 4, Max: 100, Idle: 20 * time.Second},
+		Subcontract: true,
+		Margin:      money.Credit / 10,
 	}
 }
 

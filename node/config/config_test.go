@@ -6,6 +6,8 @@ import (
 	"strings"
 	"testing"
 	"time"
+
+	"github.com/souk/souk/market/money"
 )
 
 func homeWith(t testing.TB, text string) string {
@@ -48,6 +50,19 @@ pilots:
   max_cpus: 16
   max_time: 4h
   idle: 2m
+attributes:
+  ssd: yes
+  mhz: 2400
+  load: -0.5
+  room: 0123
+  version: "2"
+  tags: [a, 'x"]; cpus = 9', 1]
+subcontract: no
+margin: 12.5%
+users:
+  ann:
+  bob: {run_as: grid, budget: 2.5}
+shared_home: $SCRATCH/door/
 `
 
 func TestEveryKeyInEveryForm(t *testing.T) {
@@ -58,6 +73,8 @@ func TestEveryKeyInEveryForm(t *testing.T) {
 		Partitions: []string{"short", "long"}, Account: "0123", QOS: "normal", DefaultTime: 90 * time.Minute, DefaultMemMB: 2000,
 		Setup: []string{"module load gcc", "if true; then\n  umask 077\nfi"}, SubmitArgs: []string{"--nice=5", "--no-kill"},
 		ParallelEnv: "smp", Poll: 10 * time.Second, Pilots: Pilots{2, 20, 16, 4 * time.Hour, 2 * time.Minute},
+		Attributes: `[load = -0.5; mhz = 2400; room = "0123"; ssd = true; tags = {"a", "x\"]; cpus = 9", 1}; version = "2"]`,
+		Margin:     125_000, Users: map[string]User{"ann": {RunAs: "ann"}, "bob": {"grid", new(money.Amount(2_500_000))}}, SharedHome: "/scratch/door",
 	}
 	for form, text := range map[string]string{
 		"clean":    full,
@@ -74,7 +91,7 @@ func TestEveryKeyInEveryForm(t *testing.T) {
 func TestDefaults(t *testing.T) {
 	for _, home := range []string{t.TempDir(), homeWith(t, "# nothing\n"), homeWith(t, "lrm:\npilots:\n")} {
 		c, err := Load(home)
-		if err != nil || c.LRM != "auto" || c.WorkDir != home+"/work" || !c.RequestMem || c.Pilots.Max != 100 || Check("name", c.Name) != nil {
+		if err != nil || c.LRM != "auto" || c.WorkDir != home+"/work" || !c.RequestMem || c.Pilots.Max != 100 || !c.Subcontract || c.Margin != 100_000 || Check("name", c.Name) != nil {
 			t.Errorf("%+v, %v", c, err)
 		}
 	}
@@ -85,28 +102,49 @@ func TestDefaults(t *testing.T) {
 	}
 }
 
+func TestUsersAsAList(t *testing.T) {
+	for _, text := range []string{"users: [ann, bob]", "users: ann, bob", "users: {ann, bob}"} {
+		if c, err := Load(homeWith(t, text)); err != nil || !reflect.DeepEqual(c.Users, map[string]User{"ann": {RunAs: "ann"}, "bob": {RunAs: "bob"}}) {
+			t.Errorf("%s: %+v, %v", text, c.Users, err)
+		}
+	}
+}
+
 func TestErrorsNameTheLine(t *testing.T) {
 	for text, want := range map[string]string{
-		"\npartition: a":              `:2: unknown key "partition"; did you mean "partitions"?`,
-		"memory: 4G":                  `did you mean "mem"?`,
-		"idle: 5s":                    `"idle", indented under "pilots"`,
-		"pilots:\n  poll: 5s":         `:2: unknown key "poll"; did you mean "poll", not indented?`,
-		"colour: red":                 "the keys are account, ",
-		"cpus: 1\nCPUS: 2":            ":2: cpus is already set on line 1",
-		"cpus: -1":                    ":1: cpus: ",
-		"price: 1,5":                  ":1: price: ",
-		"poll: 5":                     "with a unit",
-		"listen: 7100":                "HOST:PORT",
-		"lrm: lsf":                    "not one of auto, ",
-		"setup:\n- ok\n- echo a: b":   ":3: setup: this takes a single value",
-		"setup: {a: b}":               ":1: setup: ",
-		"submit_args: --comment 'a'":  "write a list",
-		"work_dir: $SOUK_UNSET/x":     "$SOUK_UNSET is not set",
-		"pilots: 4":                   "indented keys",
-		"cpus: 1\npilots:\n\tmax: 1":  ":3: ",
-		"cpus=8":                      ":1: expected lines",
-		"cpus: 1\n---\ngpus: 1":       ":3: a second document",
-		strings.Repeat("#\n", 600000): "larger than",
+		"\npartition: a":                     `:2: unknown key "partition"; did you mean "partitions"?`,
+		"memory: 4G":                         `did you mean "mem"?`,
+		"idle: 5s":                           `"idle", indented under "pilots"`,
+		"pilots:\n  poll: 5s":                `:2: unknown key "poll"; did you mean "poll", not indented?`,
+		"colour: red":                        "the keys are account, ",
+		"cpus: 1\nCPUS: 2":                   ":2: cpus is already set on line 1",
+		"cpus: -1":                           ":1: cpus: ",
+		"price: 1,5":                         ":1: price: ",
+		"poll: 5":                            "with a unit",
+		"listen: 7100":                       "HOST:PORT",
+		"lrm: lsf":                           "not one of auto, ",
+		"setup:\n- ok\n- echo a: b":          ":3: setup: this takes a single value",
+		"setup: {a: b}":                      ":1: setup: ",
+		"submit_args: --comment 'a'":         "write a list",
+		"work_dir: $SOUK_UNSET/x":            "$SOUK_UNSET is not set",
+		"pilots: 4":                          "indented keys",
+		"cpus: 1\npilots:\n\tmax: 1":         ":3: ",
+		"cpus: 1\ngpus: 1\n\tmem: 1":         ":3: found a tab",
+		"cpus: 1\nannounce: [a:1\n\ngpus: 1": ":2: did not find expected ',' or ']'",
+		"announce: [a:1\n\n\ngpus: 1":        ":1: did not find",
+		"setup: [a,\n  b]\npilots:\n  max: 1\n idle: 2s": ":5: ",
+		"margin: 10":                  "as in 10%",
+		"shared_home: door":           "absolute",
+		"attributes:\n  a: 1\n  A: 2": ":3: attributes: \"A\" is already set on line 2",
+		"attributes:\n  cpu-mhz: 1":   ":2: attributes: ",
+		"attributes: &a\n  b: [*a]":   "a list of those",
+		"attributes:\n  a: [" + strings.Repeat("x,", 2000) + "]": "room for 8192",
+		"users:\n  ann:\n    bugdet: 1":                          `:3: users: "ann": "bugdet": unknown key`,
+		"users:\n  ann: 100":                                     "budget: 100",
+		"users: [ann, -rf]":                                      "cannot name an account",
+		"cpus=8":                                                 ":1: expected lines",
+		"cpus: 1\n---\ngpus: 1":                                  ":3: a second document",
+		strings.Repeat("#\n", 600000):                            "larger than",
 	} {
 		if _, err := Load(homeWith(t, text)); err == nil || !strings.Contains(err.Error(), want) || !strings.Contains(err.Error(), FileName) {
 			t.Errorf("%.40q: got %v, want %q", text, err, want)

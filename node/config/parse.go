@@ -8,8 +8,11 @@ import (
 	"io"
 	"maps"
 	"path/filepath"
+	"regexp"
 	"slices"
+	"sort"
 	"strings"
+	"unicode/utf8"
 
 	"go.yaml.in/yaml/v3"
 )
@@ -18,6 +21,14 @@ import (
 type lineError struct {
 	line int
 	error
+}
+
+// within says which key an error concerns. The line is the key's, unless the error has a closer one.
+func within(line int, key string, err error) error {
+	if at, ok := errors.AsType[lineError](err); ok {
+		line = at.line
+	}
+	return lineError{line, fmt.Errorf("%s: %w", key, err)}
 }
 
 func parse(home string, text []byte) (Config, error) {
@@ -40,15 +51,34 @@ func placed(home string, err error) error {
 	if at, ok := errors.AsType[lineError](err); ok {
 		return fmt.Errorf("%s:%d: %w", path(home), at.line, err)
 	}
-	message := strings.TrimPrefix(err.Error(), "yaml: ")
-	if rest, found := strings.CutPrefix(message, "line "); found {
-		return fmt.Errorf("%s:%s; check the quotes, and use plain spaces, not tabs or no-break spaces", path(home), rest)
-	}
-	return fmt.Errorf("%s: %s; it must be YAML, saved as UTF-8", path(home), message)
+	return fmt.Errorf("%s: %s; it must be YAML, saved as UTF-8", path(home), strings.TrimPrefix(err.Error(), "yaml: "))
 }
+
+var yamlPlace = regexp.MustCompile(`^yaml: (line \d+: )?`)
 
 // topLevel returns the file's mapping, which is empty if the file says nothing.
 func topLevel(text []byte) (*yaml.Node, error) {
+	top, err := decode(text)
+	if _, hasLine := errors.AsType[lineError](err); err == nil || hasLine || !utf8.Valid(text) {
+		return top, err
+	}
+	return nil, lineError{faultyLine(text), fmt.Errorf("%s; check the quotes and brackets, and use plain spaces, not tabs or no-break spaces",
+		yamlPlace.ReplaceAllString(err.Error(), ""))}
+}
+
+// faultyLine returns the fewest lines that fail as the whole text does. The library's own number is that of the
+// enclosing value, and for some errors counts from zero. It takes line zero for none, hence the blank line in front.
+func faultyLine(text []byte) int {
+	lines := slices.Collect(strings.Lines("\n" + strings.TrimPrefix(string(text), "\ufeff")))
+	failure := func(n int) string {
+		_, err := decode([]byte(strings.Join(lines[:n+1], "")))
+		return fmt.Sprint(err)
+	}
+	whole := failure(len(lines) - 1)
+	return sort.Search(len(lines)-1, func(n int) bool { return failure(n) == whole })
+}
+
+func decode(text []byte) (*yaml.Node, error) {
 	top := &yaml.Node{Kind: yaml.MappingNode}
 	for decoder := yaml.NewDecoder(bytes.NewReader(text)); ; {
 		var document yaml.Node
@@ -94,10 +124,7 @@ func (r *reader) section(prefix string, mapping *yaml.Node) error {
 		case unset(value):
 		case known:
 			if err := set(value); err != nil {
-				if at, ok := errors.AsType[lineError](err); ok {
-					line = at.line
-				}
-				return lineError{line, fmt.Errorf("%s: %w", key, err)}
+				return within(line, key, err)
 			}
 		case value.Kind != yaml.MappingNode:
 			return lineError{line, fmt.Errorf(`%s takes indented keys on the lines below, such as "max: 10"`, key)}
