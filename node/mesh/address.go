@@ -158,9 +158,13 @@ func (b *addressBook) digest() []byte {
 }
 
 // routes returns the ways to a site: its own addresses, and those of its relays that we are connected to.
-func (m *Mesh) routes(id peer.ID) []ma.Multiaddr {
-	announced := m.book.get(id)
-	routes := dialable(announced.Addrs)
+func (s *site) routes() []ma.Multiaddr {
+	m := s.mesh
+	announced := m.book.get(s.ID)
+	m.mu.Lock()
+	addrs := slices.Concat(announced.Addrs, s.tips)
+	m.mu.Unlock()
+	routes := dialable(addrs)
 	for _, raw := range announced.Relays {
 		if relay := peer.ID(raw); m.site(relay) != nil && m.directConn(relay) != nil {
 			routes = append(routes, ma.StringCast("/p2p/"+relay.String()+"/p2p-circuit"))

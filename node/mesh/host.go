@@ -147,11 +147,6 @@ func hasProtocol(addr ma.Multiaddr, code int) bool {
 
 // dial connects to id at these addresses and no others. The caller decides how often, so the swarm's back-off is lifted.
 func (m *Mesh) dial(ctx context.Context, id peer.ID, addrs []ma.Multiaddr) error {
-	if s := m.site(id); s != nil {
-		// The swarm has one list of addresses for a peer, and Join may bring newer ones than the site's keeper has.
-		s.dialing.Lock()
-		defer s.dialing.Unlock()
-	}
 	m.host.Peerstore().ClearAddrs(id)
 	m.host.Peerstore().AddAddrs(id, addrs, peerstore.TempAddrTTL)
 	m.swarm().Backoff().Clear(id)

@@ -101,6 +101,10 @@ func (m *Mesh) Join(ctx context.Context, text string) error {
 
 func (m *Mesh) askContact(ctx context.Context, token trust.Token, contact trust.Contact) (admission, error) {
 	id := peer.ID(contact.ID)
+	if s := m.site(id); s != nil {
+		// The dial below may find a connection to where the site was before it moved. Its keeper takes over from that.
+		s.update(func() { s.tips = contact.Addrs })
+	}
 	if err := m.dial(ctx, id, dialable(contact.Addrs)); err != nil {
 		return admission{}, dialCause(err)
 	}

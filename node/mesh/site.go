@@ -2,7 +2,6 @@ package mesh
 
 import (
 	"context"
-	"sync"
 	"time"
 
 	"github.com/libp2p/go-libp2p/core/network"
@@ -33,7 +32,6 @@ type site struct {
 	cancel context.CancelFunc
 	wake   signal // for keep
 
-	dialing           sync.Mutex
 	messages, packets *outbox
 	inbox             inbox
 	report            reportOrder
@@ -42,6 +40,7 @@ type site struct {
 	state    State
 	since    time.Time // when it was last Alive
 	heard    time.Time // when it last sent anything
+	tips     []string  // its addresses by a token, which may be newer than the book's
 	drops    int       // how often it has lost its last connection
 	hasNews  bool      // we owe it a greeting
 	greeted  bool      // it has accepted our greeting since it connected
@@ -116,7 +115,7 @@ func (s *site) keep() {
 	for tried := time.Now(); ; {
 		if !m.isConnected(s.ID) {
 			tried = time.Now()
-			if err := m.dial(s.ctx, s.ID, m.routes(s.ID)); err != nil {
+			if err := m.dial(s.ctx, s.ID, s.routes()); err != nil {
 				m.log.Debug("cannot reach site", "site", s.Name, "error", err)
 			}
 		}
@@ -131,7 +130,7 @@ func (s *site) keep() {
 		if settled && time.Since(tried) >= shortcut && m.directConn(s.ID) == nil {
 			tried = time.Now()
 			// On failure the relay serves on.
-			_ = m.dial(network.WithForceDirectDial(s.ctx, "leave the relay"), s.ID, m.routes(s.ID))
+			_ = m.dial(network.WithForceDirectDial(s.ctx, "leave the relay"), s.ID, s.routes())
 		}
 	}
 }
