@@ -6,6 +6,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"reflect"
 	"slices"
 	"strings"
 	"syscall"
@@ -174,14 +175,14 @@ func TestABareUpRestartsTheSameSite(t *testing.T) {
 		t.Errorf("the node in the foreground, process %d, is %+v", attached.Process.Pid, before)
 	}
 	says(t, n.Try("up", "--foreground"), 1, "already runs")
-	if again := grid.JSON[api.Node](n, "up"); again != before {
+	if again := grid.JSON[api.Node](n, "up"); !reflect.DeepEqual(again, before) {
 		t.Errorf("up gave %+v for the running node %+v", again, before)
 	}
 	if code := attached.end(syscall.SIGTERM); code != 0 {
 		t.Errorf("SIGTERM gave exit code %d", code)
 	}
 	after := grid.JSON[api.Node](n, "up")
-	if before.PID = after.PID; after != before {
+	if before.PID = after.PID; !reflect.DeepEqual(after, before) {
 		t.Errorf("%+v came back as %+v", before, after)
 	}
 }

@@ -49,11 +49,12 @@ func (m machine) qsubIsBeside(name string) bool {
 	return err == nil
 }
 
-// ask runs a command that should answer at once.
-func (m machine) ask(name string, args ...string) (string, error) {
+// try runs a command that should answer at once.
+func (m machine) try(name string, args ...string) error {
 	ctx, cancel := context.WithTimeout(context.Background(), 3*time.Second)
 	defer cancel()
-	return m.run.Ask(ctx, name, args...)
+	_, err := m.run.Ask(ctx, name, args...)
+	return err
 }
 
 func (m machine) hasSlurm() bool {
@@ -65,7 +66,7 @@ func (m machine) hasSlurm() bool {
 	if !m.holds("/run/munge/munge.socket.2", "/var/run/munge/munge.socket.2", "/run/slurm/sack.socket") {
 		return false
 	}
-	_, err := m.ask("scontrol", "ping")
+	err := m.try("scontrol", "ping")
 	return !command.Said(err, "DNS SRV lookup failed")
 }
 
@@ -96,6 +97,6 @@ func (m machine) hasPBS() bool {
 
 func (m machine) hasCondor() bool {
 	// This reads the configuration, and calls no daemon.
-	_, err := m.ask("condor_config_val", "COLLECTOR_HOST")
+	err := m.try("condor_config_val", "COLLECTOR_HOST")
 	return !command.Said(err, "Not defined", "condor_config source")
 }

@@ -56,13 +56,13 @@ func pilot(s drivertest.Site, t *testing.T) {
 
 func severalHosts(s drivertest.Site, t *testing.T) {
 	for want, shape := range map[string]work.Shape{
-		"four localhost 4 n2 4\n": {Own: true, Size: jobs.Resources{CPUs: 8, GPUs: 2}, Nodes: 2, NTasks: 4},
-		"mpi localhost 1 n2 1\n":  {Own: true, Size: jobs.Resources{CPUs: 2}, NTasks: 2},
+		"four 8 localhost 4 n2 4\n": {Own: true, Size: jobs.Resources{CPUs: 8, GPUs: 2}, Nodes: 2, NTasks: 4},
+		"mpi 2 ":                    {Own: true, Size: jobs.Resources{CPUs: 2}, NTasks: 2},
 	} {
-		r := s.Request(t, `echo $PE $(cut -d' ' -f1,2 $PE_HOSTFILE | sort)`)
+		r := s.Request(t, `echo $PE $NSLOTS $(cut -d' ' -f1,2 $PE_HOSTFILE | sort)`)
 		r.Shape = shape
 		r.Shape.Place.Partition = "all.q"
-		if got := drivertest.Output(t, s.Driver, r); got != want && !(shape.Nodes == 0 && strings.HasPrefix(got, "mpi ")) {
+		if got := drivertest.Output(t, s.Driver, r); !strings.HasPrefix(got, want) {
 			t.Errorf("got %q, want %q", got, want)
 		}
 	}

@@ -16,6 +16,7 @@ import (
 
 	"github.com/souk/souk/lrm/command"
 	"github.com/souk/souk/lrm/folder"
+	"github.com/souk/souk/lrm/proc"
 )
 
 // Patience is how long the login files and the set-up lines may take together.
@@ -53,13 +54,19 @@ func Account() Env {
 	return env
 }
 
-// passwdEntry asks getent, because a static program cannot see the accounts of a directory service by itself.
-func passwdEntry() []string {
+// Passwd returns the seven fields of an account, given its name or id. It asks getent, because a static program cannot
+// see the accounts of a directory service by itself.
+func Passwd(account string) (entry []string, found bool) {
 	ctx, cancel := context.WithTimeout(context.Background(), 10*time.Second)
 	defer cancel()
+	out, _ := exec.CommandContext(ctx, "/usr/bin/getent", "passwd", "--", account).Output()
+	entry = strings.Split(strings.TrimSpace(string(out)), ":")
+	return entry, len(entry) == 7
+}
+
+func passwdEntry() []string {
 	uid := strconv.Itoa(os.Getuid())
-	out, _ := exec.CommandContext(ctx, "/usr/bin/getent", "passwd", uid).Output()
-	if entry := strings.Split(strings.TrimSpace(string(out)), ":"); len(entry) == 7 {
+	if entry, found := Passwd(uid); found {
 		return entry
 	}
 	return []string{uid, "", uid, "", "", "/", "/bin/sh"}
@@ -144,6 +151,21 @@ func shell(ctx context.Context, start Env, script string) *exec.Cmd {
 		cmd.Dir = start.Get("HOME")
 	}
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
-	cmd.Cancel = func() error { return syscall.Kill(-cmd.Process.Pid, syscall.SIGKILL) }
+	cmd.Cancel = func() error {
+		endGroup(cmd.Process.Pid)
+		return nil
+	}
 	return cmd
+}
+
+// endGroup ends a login. Its programs get time to tidy up first: a lock that one leaves, as pyenv's does, hangs all later
+// logins. The shell itself goes at once, so it is the group that is waited for.
+func endGroup(group int) {
+	_ = syscall.Kill(-group, syscall.SIGTERM)
+	for start := time.Now(); syscall.Kill(-group, 0) == nil; time.Sleep(10 * time.Millisecond) {
+		if time.Since(start) > proc.Grace {
+			_ = syscall.Kill(-group, syscall.SIGKILL)
+			return
+		}
+	}
 }

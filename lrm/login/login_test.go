@@ -101,6 +101,34 @@ func TestLoginThatHangs(t *testing.T) {
 	}
 }
 
+func TestCancelledLoginMayTidyUp(t *testing.T) {
+	start := account(t, "/bin/sh", ".profile", `
+		sh -c 'trap "" TERM; echo $$ >deaf; exec sleep 300' &
+		sh -c 'trap "sleep 0.2; rm lock; exit" TERM; until [ -s deaf ]; do :; done; : >lock; while :; do sleep 0.05; done'`)
+	lock := start.Get("HOME") + "/lock"
+	ctx, cancel := context.WithCancel(t.Context())
+	go func() {
+		defer cancel()
+		for _, err := os.Stat(lock); err != nil && ctx.Err() == nil; _, err = os.Stat(lock) {
+			time.Sleep(10 * time.Millisecond)
+		}
+	}()
+	if _, err := Evaluate(ctx, start, nil); err == nil {
+		t.Fatal("the login ended by itself")
+	}
+	if _, err := os.Stat(lock); err == nil {
+		t.Error("the lock was left")
+	}
+	deaf, _ := os.ReadFile(start.Get("HOME") + "/deaf")
+	for began := time.Now(); ; time.Sleep(10 * time.Millisecond) {
+		if words, _ := os.ReadFile("/proc/" + strings.TrimSpace(string(deaf)) + "/cmdline"); len(words) == 0 {
+			break
+		} else if time.Since(began) > time.Minute {
+			t.Fatal("a program that ignores SIGTERM lives on")
+		}
+	}
+}
+
 func TestWith(t *testing.T) {
 	env := Env{"A=1", "B=2"}
 	if got := env.With("B=3=4", "C=", "A=5", "A=6"); !slices.Equal(got, Env{"A=6", "B=3=4", "C="}) || env.Get("B") != "2" {

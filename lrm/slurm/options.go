@@ -115,6 +115,11 @@ var (
 	gpuGres   = regexp.MustCompile(`(^|[,:/])gpu($|[,:=])`)
 )
 
+// abbreviates reports whether sbatch could take a word for one of the options, as it does any unambiguous start.
+func abbreviates(word string, options ...string) bool {
+	return slices.ContainsFunc(options, func(name string) bool { return strings.HasPrefix(name, word) })
+}
+
 func readExtras(options []string) (extras, error) {
 	var e extras
 	for _, o := range options {
@@ -124,10 +129,9 @@ func readExtras(options []string) (extras, error) {
 			return e, command.Refuse("%q is not of the form --name or --name=value", o)
 		case m[1] == "gres" && m[2] != "" && !gpuGres.MatchString(m[2]):
 			e.gres = append(e.gres, m[2])
-		// sbatch takes any unambiguous start of a name.
-		case slices.ContainsFunc(ours, func(name string) bool { return strings.HasPrefix(name, m[1]) }):
+		case abbreviates(m[1], ours...):
 			return e, command.Refuse("%q cannot be passed to sbatch, because Souk sets or forbids that option", o)
-		case (strings.HasPrefix("nodelist", m[1]) || strings.HasPrefix("exclude", m[1])) && strings.Contains(m[2], "/"):
+		case abbreviates(m[1], "nodelist", "exclude") && strings.Contains(m[2], "/"):
 			return e, command.Refuse("%q names a file; list the hosts instead", o)
 		default:
 			e.options = append(e.options, o)

@@ -51,7 +51,7 @@ func (s *Spec) Check() error {
 	return cmp.Or(
 		about("the job's name", checkLine(s.Name, maxName)),
 		about("--sites", checkEach(s.Sites, CheckSiteName)),
-		about("--plan", ifSet(s.Plan, checkPlan)),
+		s.Wishes.Check(),
 		about("--dependency", checkDependencies(s.After)),
 		about("--into", ifSet(s.Into, checkFolder)),
 		s.Steps[0].Check(),
@@ -132,7 +132,7 @@ func (s *Step) checkProgram() error {
 	body := s.Script.Body
 	// Decoding UTF-16 and adding a first line can each make a script longer than its file.
 	if body.Size > 2*MaxScript || (body.Sum == "" && !bytes.HasPrefix(body.Data, []byte("#!"))) {
-		return errors.New("the script is too long, or does not start with #!")
+		return errors.New("the script is too long, or has no #! on its first line")
 	}
 	return about("the script", cmp.Or(body.Check(), checkFileName(s.Script.Name)))
 }
@@ -282,13 +282,6 @@ func (s *Step) checkStream(pattern string) error {
 		return fmt.Errorf("%.80q leaves the task's fresh folder; name a file inside it, or use --chdir", pattern)
 	}
 	return checkLine(pattern, maxPath)
-}
-
-func checkPlan(plan string) error {
-	if !slices.Contains([]string{"fastest", "cheapest", "balanced"}, plan) {
-		return fmt.Errorf("%.80q is not a plan; write fastest, cheapest or balanced", plan)
-	}
-	return nil
 }
 
 func checkFolder(dir string) error {

@@ -3,6 +3,8 @@ package job
 import (
 	"cmp"
 	"slices"
+
+	"github.com/souk/souk/market/money"
 )
 
 // Option is one thing that a user can set, by a flag, a #SOUK line or a #SBATCH line.
@@ -44,9 +46,10 @@ const (
 
 // The placeholders of options that cannot do without a value.
 const (
-	argCount = "N"
-	argSize  = "SIZE"
-	argTime  = "TIME"
+	argCount   = "N"
+	argSize    = "SIZE"
+	argTime    = "TIME"
+	argCredits = "CREDITS"
 )
 
 var flags = []Option{
@@ -111,8 +114,33 @@ var flags = []Option{
 
 	{Name: "sites", Short: "M", Alias: "clusters", Arg: "SITE,...", in: inBoth, set: setSites,
 		Help: "run only at these sites"},
+	{Name: "require", Arg: "EXPR", in: inSouk, set: expression(func(w *Wishes) *string { return &w.Require }),
+		Help: "run only at sites of which this ClassAd expression is true, as in 'memory >= 64000'"},
+	{Name: "rank", Arg: "EXPR", in: inSouk, set: expression(func(w *Wishes) *string { return &w.Rank }),
+		Help: "prefer the sites for which this ClassAd expression is highest"},
+	{Name: "partners", in: inSouk, set: setPartners,
+		Help: "let other owners' sites run the job and see its data; --partners=OWNER,... names which"},
+	{Name: "no-subcontract", in: inSouk, set: setNoSubcontract,
+		Help: "let no site pass the tasks on to another"},
+
 	{Name: "plan", Arg: "PLAN", in: inSouk, set: setPlan,
-		Help: "fastest, cheapest or balanced (default balanced)"},
+		Help: "fastest, balanced, cheapest, another name or a number from 'souk plans', or ask"},
+	{Name: "budget", Arg: argCredits, in: inSouk, set: credits(func(w *Wishes) **money.Amount { return &w.Budget }),
+		Help: "the most that the whole job may cost"},
+	{Name: "worth", Arg: argCredits, in: inSouk, set: credits(func(w *Wishes) **money.Amount { return &w.Worth }),
+		Help: "what you would pay to end an hour sooner; it decides the balanced plan"},
+	{Name: "begin", Short: "b", Arg: "WHEN", in: inBoth, set: setBegin,
+		Help: "start no task before then, as in 2h, 22:00 or 2030-01-31T08:00"},
+	{Name: "deadline", Arg: "WHEN", in: inBoth, set: setDeadline,
+		Help: "choose a plan that ends by then, as in 2h, 08:00 or 2030-01-31T08:00"},
+	{Name: "window", Arg: "[DAYS] [HOURS]", in: inSouk, set: setWindow,
+		Help: "start tasks only then, as in 22:00-06:00, Sat,Sun or 'Mon-Fri 18:00-08:00'"},
+	{Name: "policy", Arg: "FILE", in: inSouk, set: func(r *request, u use) error { r.policy = u; return nil },
+		Help: "a ClassAd file of limits, requirements and rankings (default: policy.ad in the home)"},
+	{Name: "test-jobs", Arg: argCount, in: inSouk, set: setTestJobs,
+		Help: "time N tasks at each site first, and then plan the rest"},
+	{Name: "test-budget", Arg: argCredits, in: inSouk, set: credits(func(w *Wishes) **money.Amount { return &w.TestBudget }),
+		Help: "the most that those tasks may cost together"},
 	{Name: "estimate", Arg: "[SITE=]TIME,...", in: inSouk, set: setEstimate,
 		Help: "how long one task takes, as in 70s or a=70s,b=2m"},
 	{Name: "dependency", Short: "d", Arg: "WHEN:JOB", in: inBoth, set: setDependency,

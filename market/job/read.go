@@ -8,6 +8,7 @@ import (
 	"path"
 	"slices"
 	"strings"
+	"time"
 	"unicode"
 
 	"github.com/souk/souk/store/blob"
@@ -34,6 +35,10 @@ type Source struct {
 	LookupEnv func(key string) (string, bool)
 	// ReadFile reads the file that --each-line names.
 	ReadFile func(path string) ([]byte, error)
+	// ReadPolicy reads the file that --policy names. The absolute path is empty if it cannot be read again, as a pipe cannot.
+	ReadPolicy func(path string) (text, absolute string, err error)
+	// Now is the time, in the user's zone.
+	Now time.Time
 }
 
 // Draft is a job whose files are still to be stored.
@@ -99,38 +104,50 @@ type request struct {
 	// demands and tuning hold options for Slurm, by name.
 	demands, tuning map[string]use
 	// These are the last use of each option.
-	array, eachLine, chdir, sites, send, fetch, export, time use
+	array, eachLine, chdir, sites, send, fetch, export, time, deadline, policy use
 }
 
 // Read makes a job from flags and a command or script. Flags override #SOUK lines, which override #SBATCH lines.
 func Read(source Source) (Draft, error) {
-	r := &request{
-		source: source, shape: shape{gpus: map[string]gpuCount{}},
-		env: map[string]string{}, demands: map[string]use{}, tuning: map[string]use{},
-	}
+	r := newRequest(source)
 	uses, err := r.readProgram()
 	if err != nil {
 		return Draft{}, err
 	}
-	for _, s := range source.Flags {
+	if err := r.applyAll(uses); err != nil {
+		return Draft{}, err
+	}
+	for _, settle := range []func() error{r.settleTasks, r.settleFolder, r.settleEnv, r.settleBatch, r.settleWishes} {
+		if err := settle(); err != nil {
+			return Draft{}, err
+		}
+	}
+	return r.finish()
+}
+
+func newRequest(source Source) *request {
+	return &request{
+		source: source, shape: shape{gpus: map[string]gpuCount{}},
+		env: map[string]string{}, demands: map[string]use{}, tuning: map[string]use{},
+	}
+}
+
+// applyAll applies a script's directives, and then the flags.
+func (r *request) applyAll(uses []use) error {
+	for _, s := range r.source.Flags {
 		o, err := soukOption(s.Name)
 		if err != nil {
-			return Draft{}, fmt.Errorf("%s: %w", s.Where, err)
+			return fmt.Errorf("%s: %w", s.Where, err)
 		}
 		uses = append(uses, use{option: o, value: s.Value, layer: flag, place: s.Where})
 	}
 	slices.SortStableFunc(uses, func(a, b use) int { return cmp.Compare(a.layer, b.layer) })
 	for _, u := range uses {
 		if err := r.apply(u); err != nil {
-			return Draft{}, u.wrap(err)
+			return u.wrap(err)
 		}
 	}
-	for _, settle := range []func() error{r.settleTasks, r.settleFolder, r.settleEnv, r.settleBatch} {
-		if err := settle(); err != nil {
-			return Draft{}, err
-		}
-	}
-	return r.finish()
+	return nil
 }
 
 // readProgram takes in the command or script, and returns the script's directives.

@@ -25,6 +25,9 @@ func source(script string, flags ...string) Source {
 			}
 			return []byte("a\nb\n"), nil
 		},
+		// A policy's name is also its text.
+		ReadPolicy: func(name string) (string, string, error) { return name, "/home/ann/p.ad", nil },
+		Now:        monday,
 	}
 	if script != "" {
 		s.Command, s.ScriptPath, s.Script = nil, "bin/job.sh", []byte(script)
@@ -111,7 +114,7 @@ func TestBadFlags(t *testing.T) {
 		"chdir=/x fetch=a":             "--fetch: with --chdir no files travel",
 		"chdir=~/x":                    "not expanded",
 		"sites=a,,b":                   "cannot name a site",
-		"plan=best":                    "fastest, cheapest or balanced",
+		"plan=0":                       "is not a plan",
 		"estimate=a=0":                 "above zero",
 		"dependency=aftercorr:1":       `"aftercorr" is not a dependency`,
 		"dependency=afterok:":          "names no job",

@@ -34,8 +34,8 @@ func sbatchOnly() []Option {
 		options(inSomeSbatch, setChdir, "workdir="),
 		options(inSbatch, func(r *request, _ use) error { r.step.NoRequeue = false; return nil }, "requeue"),
 
-		// Without these the job would run in the wrong place, at the wrong time, or short of something.
-		passing(inSbatch, demand, "reservation= x,exclude= w,nodelist= tmp= signal= b,begin= deadline= batch= bb="),
+		// Without these the job would run in the wrong place, or short of something.
+		passing(inSbatch, demand, "reservation= x,exclude= w,nodelist= tmp= signal= batch= bb="),
 		passing(inSomeSbatch, demand, "tres-per-task= resv-ports?"),
 
 		// Without these it gives the same result, perhaps more slowly.

@@ -44,13 +44,17 @@ func parseCount(text string, least, most int) (int, error) {
 	return n, nil
 }
 
+func (u use) switchedOn() (bool, error) {
+	if u.value != "" && u.value != "true" && u.value != "false" {
+		return false, fmt.Errorf("%q is neither true nor false", u.value)
+	}
+	return u.value != "false", nil
+}
+
 func toggle(field func(*Step) *bool) setter {
-	return func(r *request, u use) error {
-		if u.value != "" && u.value != "true" && u.value != "false" {
-			return fmt.Errorf("%q is neither true nor false", u.value)
-		}
-		*field(&r.step) = u.value != "false"
-		return nil
+	return func(r *request, u use) (err error) {
+		*field(&r.step), err = u.switchedOn()
+		return err
 	}
 }
 
@@ -203,11 +207,6 @@ func setSites(r *request, u use) error {
 		r.draft.Spec.Sites = append(r.draft.Spec.Sites, strings.TrimSpace(name))
 	}
 	return checkEach(r.draft.Spec.Sites, CheckSiteName)
-}
-
-func setPlan(r *request, u use) error {
-	r.draft.Spec.Plan = strings.ToLower(u.value)
-	return checkPlan(r.draft.Spec.Plan)
 }
 
 func setEstimate(r *request, u use) error {

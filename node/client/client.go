@@ -21,6 +21,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"iter"
 	"net"
 	"net/http"
 	"net/url"
@@ -155,6 +156,31 @@ func ask[T any](ctx context.Context, c *Client, r request) (T, error) {
 		return out, fmt.Errorf("reading the node's answer to %s /v1/%s: %w", r.method, r.path, err)
 	}
 	return out, nil
+}
+
+// each makes a call whose answer is one T a line, and yields them as they arrive.
+func each[T any](ctx context.Context, c *Client, r request, what string) iter.Seq2[T, error] {
+	return func(yield func(T, error) bool) {
+		var none T
+		body, err := c.open(ctx, r)
+		if err != nil {
+			yield(none, err)
+			return
+		}
+		defer body.Close()
+		for lines := json.NewDecoder(body); ; {
+			var item T
+			if err := lines.Decode(&item); errors.Is(err, io.EOF) {
+				return
+			} else if err != nil {
+				yield(none, fmt.Errorf("listing %s: %w", what, err))
+				return
+			}
+			if !yield(item, nil) {
+				return
+			}
+		}
+	}
 }
 
 func get(path string, query url.Values) request {

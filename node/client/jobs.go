@@ -2,10 +2,6 @@ package client
 
 import (
 	"context"
-	"encoding/json"
-	"errors"
-	"fmt"
-	"io"
 	"iter"
 	"net/http"
 	"net/url"
@@ -79,26 +75,7 @@ func (c *Client) Tasks(ctx context.Context, id string, q api.TaskQuery) iter.Seq
 			query.Set(name, "true")
 		}
 	}
-	return func(yield func(api.Task, error) bool) {
-		body, err := c.open(ctx, get(jobPath(id)+"/tasks", query))
-		if err != nil {
-			yield(api.Task{}, err)
-			return
-		}
-		defer body.Close()
-		for lines := json.NewDecoder(body); ; {
-			var task api.Task
-			if err := lines.Decode(&task); errors.Is(err, io.EOF) {
-				return
-			} else if err != nil {
-				yield(api.Task{}, fmt.Errorf("listing the tasks of %s: %w", id, err))
-				return
-			}
-			if !yield(task, nil) {
-				return
-			}
-		}
-	}
+	return each[api.Task](ctx, c, get(jobPath(id)+"/tasks", query), "the tasks of "+id)
 }
 
 // Stream is one of a task's two outputs.

@@ -8,6 +8,8 @@
 //	claims/lock-H held by that node, on host H, for as long as its process lives
 //	souk.sock     the way in from the node's own host
 //	tunnels/N-ID  a connection from another host
+//
+// Share adds a second socket, outside the home, for other accounts of the node's host.
 package home
 
 import (
@@ -62,7 +64,9 @@ func Make(dir string) error {
 	return os.Chmod(dir, 0o700)
 }
 
-func mine(info fs.FileInfo) bool { return int(info.Sys().(*syscall.Stat_t).Uid) == os.Geteuid() }
+func ownerOf(info fs.FileInfo) int { return int(info.Sys().(*syscall.Stat_t).Uid) }
+
+func mine(info fs.FileInfo) bool { return ownerOf(info) == os.Geteuid() }
 
 func errNotYours(dir string) error {
 	return fmt.Errorf("%w: %s belongs to another account, and only that account may use its node; give --home a folder of your own",
@@ -70,6 +74,9 @@ func errNotYours(dir string) error {
 }
 
 func errNotRunning(dir string) error {
+	if info, err := os.Stat(dir); err == nil && !mine(info) {
+		return fmt.Errorf("%w in %s, which is another account's: a shared node answers only on its own host; ask its operator", ErrNotRunning, dir)
+	}
 	if usual, _ := filepath.Abs(Default()); dir == usual {
 		return fmt.Errorf("%w in %s: start one with 'souk up'", ErrNotRunning, dir)
 	}

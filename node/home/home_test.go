@@ -41,6 +41,10 @@ func TestMain(m *testing.M) {
 		fmt.Println("ready")
 		<-h.Lost()
 		fmt.Println("lost")
+	case "sharer":
+		playSharer(dir)
+	case "caller":
+		fmt.Print(call(dir))
 	case "client":
 		_, err := Dial(context.Background(), dir)
 		fmt.Println(err)

@@ -19,7 +19,7 @@ const (
 	// maxRefusals bounds the connections of other accounts that are being told no.
 	maxRefusals = 16
 	refusal     = "HTTP/1.1 403 Forbidden\r\nContent-Type: application/json\r\nConnection: close\r\n\r\n" +
-		`{"error":"permission denied: only the account that runs this node may use it"}` + "\n"
+		`{"error":"permission denied: this node is not open to your account; ask its operator"}` + "\n"
 )
 
 // atSocket calls fn with an address of the home's socket that is short enough, however long the home's path.
@@ -35,28 +35,39 @@ func atSocket[T any](dir string, fn func(address string) (T, error)) (result T, 
 	return fn(socketIn(d))
 }
 
-// sameAccount asks the kernel whether the other end of a Unix connection runs as this process does.
-func sameAccount(conn net.Conn) (same bool) {
-	raw, err := conn.(*net.UnixConn).SyscallConn()
-	if err != nil {
-		return false
+// Unknown is the Caller of a connection that no listener of this package gave. It is no account's id.
+const Unknown = -1
+
+// Caller returns the id of the account at the other end of a connection, as the kernel gives it. A tunnel's is the
+// node's own, because no other is answered.
+func Caller(conn net.Conn) (uid int) {
+	uid = Unknown
+	switch conn := conn.(type) {
+	case tunnelled:
+		uid = os.Geteuid()
+	case *net.UnixConn:
+		if raw, err := conn.SyscallConn(); err == nil {
+			_ = raw.Control(func(fd uintptr) {
+				if peer, err := peerUID(int(fd)); err == nil {
+					uid = peer
+				}
+			})
+		}
 	}
-	err = raw.Control(func(fd uintptr) {
-		uid, err := peerUID(int(fd))
-		same = err == nil && uid == os.Geteuid()
-	})
-	return same && err == nil
+	return uid
 }
 
-// Dial connects to the node in the home dir, from its own host or from any other that shares the home.
+// Dial connects to the node in the home dir, from its own host or from any other that shares the home. On the node's
+// host, dir may also be a folder that the node of another account has opened with Share.
 func Dial(ctx context.Context, dir string) (net.Conn, error) {
 	conn, err := dialSocket(ctx, dir)
 	switch {
-	case err == nil && sameAccount(conn):
-		return conn, nil
 	case err == nil:
-		_ = conn.Close()
-		return nil, errNotYours(dir)
+		if err := checkListener(dir, Caller(conn)); err != nil {
+			_ = conn.Close()
+			return nil, err
+		}
+		return conn, nil
 	case errors.Is(err, fs.ErrPermission):
 		return nil, errNotYours(dir)
 	case !gone(err) && !errors.Is(err, syscall.ECONNREFUSED) && !errors.Is(err, syscall.ENOTSOCK):
@@ -83,7 +94,7 @@ func dialSocket(ctx context.Context, dir string) (net.Conn, error) {
 	}
 }
 
-// A listener merges the connections of the socket and of the tunnels.
+// A listener merges the connections of a socket and of any tunnels.
 type listener struct {
 	addr   net.Addr
 	conns  chan net.Conn
@@ -94,28 +105,40 @@ type listener struct {
 
 // Listen returns the connections that the node's own account makes with Dial. Any other account gets an HTTP refusal.
 func (h *Hold) Listen() (net.Listener, error) {
-	path := filepath.Join(h.dir, socketName)
+	if err := os.MkdirAll(tunnelsDir(h.dir), 0o700); err != nil {
+		return nil, err
+	}
+	l, err := h.listenIn(h.dir, 0o600, func(int) bool { return false })
+	if err != nil {
+		return nil, err
+	}
+	h.workers.Go(func() { h.acceptTunnels(l) })
+	return l, nil
+}
+
+// listenIn makes a socket in dir, for the node's own account and the others that are allowed.
+func (h *Hold) listenIn(dir string, mode fs.FileMode, allowed func(uid int) bool) (*listener, error) {
+	path := filepath.Join(dir, socketName)
 	_ = os.Remove(path) // A killed node leaves it.
-	socket, err := atSocket(h.dir, func(address string) (*net.UnixListener, error) {
+	socket, err := atSocket(dir, func(address string) (*net.UnixListener, error) {
 		return net.ListenUnix("unix", &net.UnixAddr{Name: address})
 	})
 	if err != nil {
 		return nil, fmt.Errorf("cannot make the socket %s: %w", path, err)
 	}
 	socket.SetUnlinkOnClose(false) // By then the name may be a successor's.
-	if err := errors.Join(os.Chmod(path, 0o600), os.MkdirAll(tunnelsDir(h.dir), 0o700)); err != nil {
+	if err := os.Chmod(path, mode); err != nil {
 		_ = socket.Close()
 		return nil, err
 	}
 	l := &listener{addr: &net.UnixAddr{Net: "unix", Name: path}, conns: make(chan net.Conn), socket: socket}
 	l.ctx, l.cancel = context.WithCancel(h.ctx)
 	context.AfterFunc(l.ctx, func() { _ = socket.Close() })
-	h.workers.Go(func() { l.acceptFrom(socket) })
-	h.workers.Go(func() { h.acceptTunnels(l) })
+	h.workers.Go(func() { l.acceptFrom(socket, allowed) })
 	return l, nil
 }
 
-func (l *listener) acceptFrom(socket net.Listener) {
+func (l *listener) acceptFrom(socket net.Listener, allowed func(uid int) bool) {
 	refusals := make(chan struct{}, maxRefusals)
 	for l.ctx.Err() == nil {
 		conn, err := socket.Accept()
@@ -123,7 +146,7 @@ func (l *listener) acceptFrom(socket net.Listener) {
 			_ = sleep(l.ctx, lookEvery) // Closed, or out of descriptors for now.
 			continue
 		}
-		if sameAccount(conn) {
+		if uid := Caller(conn); uid == os.Geteuid() || uid != Unknown && allowed(uid) {
 			l.offer(conn)
 			continue
 		}

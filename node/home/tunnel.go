@@ -31,6 +31,9 @@ type tunnel struct {
 	sent chan struct{}
 }
 
+// tunnelled is the node's end of a tunnel.
+type tunnelled struct{ net.Conn }
+
 func tunnelsDir(dir string) string { return filepath.Join(dir, "tunnels") }
 
 // tunnelPrefix ties a tunnel to one claim, so that a restarted node never runs a request a second time.
@@ -262,6 +265,6 @@ func (h *Hold) serve(l *listener, dir string, slots chan struct{}) context.Cance
 		t.carry(ctx)
 		<-slots
 	})
-	l.offer(conn)
+	l.offer(tunnelled{conn})
 	return hangUp
 }

@@ -10,6 +10,7 @@ import (
 	"strconv"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/souk/souk/market/job"
 	"github.com/souk/souk/test/clusters"
@@ -66,7 +67,7 @@ func TestAgainstSlurm(t *testing.T) {
 }
 
 func (s slurm) read(script string) (job.Draft, error) {
-	return job.Read(job.Source{ScriptPath: scriptName, Script: []byte(script), Dir: s.WorkDir, LookupEnv: os.LookupEnv})
+	return job.Read(job.Source{ScriptPath: scriptName, Script: []byte(script), Dir: s.WorkDir, LookupEnv: os.LookupEnv, Now: time.Now()})
 }
 
 func (s slurm) mustRead(t *testing.T, script string) (job.Spec, job.Step) {
