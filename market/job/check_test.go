@@ -23,7 +23,7 @@ func TestCheckRefusesBadSpecs(t *testing.T) {
 		"2 steps":            func(s *Spec) { s.Steps = append(s.Steps, s.Steps[0]) },
 		"control character":  func(s *Spec) { s.Name = "\x1b[2J" },
 		"cannot name a site": func(s *Spec) { s.Sites = []string{""} },
-		"not a plan":         func(s *Spec) { s.Plan = "ask" },
+		"not a plan":         func(s *Spec) { s.Plan = "-1" },
 		"not an absolute":    func(s *Spec) { s.Into = "x" },
 		"takes no id":        func(s *Spec) { s.After = []Dependency{{When: Singleton, Job: "1"}} },
 		"mixture":            func(s *Spec) { s.After = []Dependency{{AfterOK, "1", true}, {AfterOK, "2", false}} },

@@ -23,7 +23,9 @@ type Option struct {
 	optional bool
 	// passed marks an option that may stand in Batch.Sbatch.
 	passed bool
-	set    setter
+	// wish marks an option that sets only Wishes, and so can be changed while the job runs.
+	wish bool
+	set  setter
 }
 
 // setter records one use of an option. Its caller adds the place to any error.
@@ -114,32 +116,32 @@ var flags = []Option{
 
 	{Name: "sites", Short: "M", Alias: "clusters", Arg: "SITE,...", in: inBoth, set: setSites,
 		Help: "run only at these sites"},
-	{Name: "require", Arg: "EXPR", in: inSouk, set: expression(func(w *Wishes) *string { return &w.Require }),
+	{Name: "require", Arg: "EXPR", in: inSouk, wish: true, set: expression(func(w *Wishes) *string { return &w.Require }),
 		Help: "run only at sites of which this ClassAd expression is true, as in 'memory >= 64000'"},
-	{Name: "rank", Arg: "EXPR", in: inSouk, set: expression(func(w *Wishes) *string { return &w.Rank }),
+	{Name: "rank", Arg: "EXPR", in: inSouk, wish: true, set: expression(func(w *Wishes) *string { return &w.Rank }),
 		Help: "prefer the sites for which this ClassAd expression is highest"},
-	{Name: "partners", in: inSouk, set: setPartners,
+	{Name: "partners", in: inSouk, wish: true, set: setPartners,
 		Help: "let other owners' sites run the job and see its data; --partners=OWNER,... names which"},
-	{Name: "no-subcontract", in: inSouk, set: setNoSubcontract,
+	{Name: "no-subcontract", in: inSouk, wish: true, set: setNoSubcontract,
 		Help: "let no site pass the tasks on to another"},
 
-	{Name: "plan", Arg: "PLAN", in: inSouk, set: setPlan,
+	{Name: "plan", Arg: "PLAN", in: inSouk, wish: true, set: setPlan,
 		Help: "fastest, balanced, cheapest, another name or a number from 'souk plans', or ask"},
-	{Name: "budget", Arg: argCredits, in: inSouk, set: credits(func(w *Wishes) **money.Amount { return &w.Budget }),
+	{Name: "budget", Arg: argCredits, in: inSouk, wish: true, set: credits(func(w *Wishes) **money.Amount { return &w.Budget }),
 		Help: "the most that the whole job may cost"},
-	{Name: "worth", Arg: argCredits, in: inSouk, set: credits(func(w *Wishes) **money.Amount { return &w.Worth }),
+	{Name: "worth", Arg: argCredits, in: inSouk, wish: true, set: credits(func(w *Wishes) **money.Amount { return &w.Worth }),
 		Help: "what you would pay to end an hour sooner; it decides the balanced plan"},
-	{Name: "begin", Short: "b", Arg: "WHEN", in: inBoth, set: setBegin,
+	{Name: "begin", Short: "b", Arg: "WHEN", in: inBoth, wish: true, set: setBegin,
 		Help: "start no task before then, as in 2h, 22:00 or 2030-01-31T08:00"},
-	{Name: "deadline", Arg: "WHEN", in: inBoth, set: setDeadline,
+	{Name: "deadline", Arg: "WHEN", in: inBoth, wish: true, set: setDeadline,
 		Help: "choose a plan that ends by then, as in 2h, 08:00 or 2030-01-31T08:00"},
-	{Name: "window", Arg: "[DAYS] [HOURS]", in: inSouk, set: setWindow,
+	{Name: "window", Arg: "[DAYS] [HOURS]", in: inSouk, wish: true, set: setWindow,
 		Help: "start tasks only then, as in 22:00-06:00, Sat,Sun or 'Mon-Fri 18:00-08:00'"},
-	{Name: "policy", Arg: "FILE", in: inSouk, set: func(r *request, u use) error { r.policy = u; return nil },
+	{Name: "policy", Arg: "FILE", in: inSouk, wish: true, set: func(r *request, u use) error { r.policy = u; return nil },
 		Help: "a ClassAd file of limits, requirements and rankings (default: policy.ad in the home)"},
-	{Name: "test-jobs", Arg: argCount, in: inSouk, set: setTestJobs,
+	{Name: "test-jobs", Arg: argCount, in: inSouk, wish: true, set: setTestJobs,
 		Help: "time N tasks at each site first, and then plan the rest"},
-	{Name: "test-budget", Arg: argCredits, in: inSouk, set: credits(func(w *Wishes) **money.Amount { return &w.TestBudget }),
+	{Name: "test-budget", Arg: argCredits, in: inSouk, wish: true, set: credits(func(w *Wishes) **money.Amount { return &w.TestBudget }),
 		Help: "the most that those tasks may cost together"},
 	{Name: "estimate", Arg: "[SITE=]TIME,...", in: inSouk, set: setEstimate,
 		Help: "how long one task takes, as in 70s or a=70s,b=2m"},
@@ -156,6 +158,11 @@ var table = slices.Concat(flags, sbatchOnly())
 
 // Options returns the job flags, in the order in which to show them.
 func Options() []Option { return slices.Clone(flags) }
+
+// WishOptions returns those of the job flags that ReadWishes takes.
+func WishOptions() []Option {
+	return slices.DeleteFunc(Options(), func(o Option) bool { return !o.wish })
+}
 
 func (o *Option) sbatchName() string { return cmp.Or(o.Alias, o.Name) }
 

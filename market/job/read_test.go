@@ -20,7 +20,7 @@ func source(script string, flags ...string) Source {
 		Dir:       "/home/ann",
 		LookupEnv: func(key string) (string, bool) { return "ann's", key == "MINE" },
 		ReadFile: func(name string) ([]byte, error) {
-			if name != "lines" {
+			if name != "lines" && name != "-" {
 				return nil, fs.ErrNotExist
 			}
 			return []byte("a\nb\n"), nil

@@ -17,9 +17,9 @@ const MaxScript = 4 << 20
 // maxLine keeps a line well inside the 128 KiB that Linux allows one variable.
 const maxLine = 100_000
 
-// decodeText undoes what editors add to text: a byte order mark, UTF-16, and line ends other than a line feed. Other
+// DecodeText undoes what editors add to text: a byte order mark, UTF-16, and line ends other than a line feed. Other
 // bytes stay as they are.
-func decodeText(data []byte) ([]byte, error) {
+func DecodeText(data []byte) ([]byte, error) {
 	data, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), data)
 	if !bytes.Contains(data, []byte("\n")) {
 		return bytes.ReplaceAll(data, []byte("\r"), []byte("\n")), err
@@ -41,7 +41,7 @@ func scriptText(file string, data []byte) (string, error) {
 	if len(data) > MaxScript {
 		return "", fmt.Errorf("%s is over the %d MiB of a script; to run it as a program: --send %s -- %s", file, MaxScript>>20, file, local)
 	}
-	data, err := decodeText(data)
+	data, err := DecodeText(data)
 	if err != nil {
 		return "", fmt.Errorf("%s: %w", file, err)
 	}
@@ -68,7 +68,7 @@ func scriptText(file string, data []byte) (string, error) {
 // taskLines returns the lines of a file that are not blank, each ended by a line feed, and how many they are.
 // Spaces at the end of a line go: nobody sees them, and they would spoil a file's name. Tabs may end empty fields, and stay.
 func taskLines(file string, data []byte) (lines []byte, n int, err error) {
-	if data, err = decodeText(data); err != nil {
+	if data, err = DecodeText(data); err != nil {
 		return nil, 0, fmt.Errorf("%s: %w", file, err)
 	}
 	lines = make([]byte, 0, len(data)+1)

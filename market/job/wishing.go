@@ -15,7 +15,7 @@ import (
 
 const maxTestJobs = 10_000
 
-// ReadWishes reads flags that only set wishes, for a job that exists.
+// ReadWishes reads flags that are among WishOptions, for a job that exists.
 func ReadWishes(source Source) (Wishes, error) {
 	r := newRequest(source)
 	if err := r.applyAll(nil); err != nil {
@@ -103,9 +103,17 @@ func (r *request) settleWishes() (err error) {
 	if !r.policy.given() {
 		return nil
 	}
-	if w.Policy, w.PolicyPath, err = r.source.ReadPolicy(r.policy.value); err != nil {
+	if r.policy.value == "-" && r.eachLine.value == "-" {
+		return r.policy.wrap(errors.New("--each-line has taken standard input; name a file"))
+	}
+	if w.Policy, w.PolicyPath, err = r.source.ReadPolicy(r.policy.value); err == nil {
+		err = ifSet(w.Policy, w.checkPolicy)
+	}
+	if err != nil {
 		return r.policy.wrap(err)
 	}
+	// An empty file is a policy too, and must not pass for none, which the node's would replace.
+	w.Policy = cmp.Or(w.Policy, "\n")
 	return nil
 }
 

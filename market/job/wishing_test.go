@@ -1,7 +1,9 @@
 package job
 
 import (
+	"cmp"
 	"math"
+	"reflect"
 	"strings"
 	"testing"
 	"time"
@@ -94,6 +96,28 @@ func TestEveryWish(t *testing.T) {
 	wantEqual(t, w, Wishes{Plan: "3", Partners: []string{"oslo", "kyoto"}})
 }
 
+func TestWishOptionsSetEveryWishAndNothingElse(t *testing.T) {
+	values := map[string]string{"begin": "1h", "deadline": "2h", "window": "Sun", "policy": "a = 1"}
+	var flags []string
+	for _, o := range WishOptions() {
+		if o.Arg == "" {
+			values[o.Name] = "true"
+		}
+		flags = append(flags, o.Name+"="+cmp.Or(values[o.Name], "1"))
+	}
+	wishes, err := ReadWishes(source("", flags...))
+	wantEqual(t, err, nil)
+	plain, _ := mustRead(t, source(""))
+	wishful, _ := mustRead(t, source("", flags...))
+	plain.Spec.Wishes = wishes
+	wantEqual(t, wishful, plain)
+	for field, value := range reflect.ValueOf(wishes).Fields() {
+		if value.IsZero() && field.Name != "PlanCost" {
+			t.Errorf("no option sets %s", field.Name)
+		}
+	}
+}
+
 func TestBadWishes(t *testing.T) {
 	for flags, want := range map[string]string{
 		"budget=-1":            "--budget: ",
@@ -101,6 +125,7 @@ func TestBadWishes(t *testing.T) {
 		"deadline=1h|begin=2h": "not after --begin",
 		"partners=":            "name the owners",
 		"partners=false":       "name the owners",
+		"each-line=-|policy=-": "has taken standard input",
 		"partners=a,*":         "cannot name an owner",
 		"require=a &&":         "--require: line 1, column 5",
 		"policy=a = 1;\nb = ;": "/home/ann/p.ad, line 2, column 5",

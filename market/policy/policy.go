@@ -42,15 +42,15 @@ func Parse(text string) (*Policy, error) {
 		return nil, err
 	}
 	p := &Policy{ad: ad, rank: ad.Expr("rank")}
-	if require := cmp.Or(ad.Expr("require"), ad.Expr("requirements")); require != nil {
-		p.requires = append(p.requires, require)
-	}
 	// Plans come second, as they may name a ranking that stands further down.
 	var plans []classad.Attr
 	for _, a := range ad.Attrs() {
 		value := classad.Env{My: ad}.Attr(a.Name)
 		switch strings.ToLower(a.Name) {
-		case "require", "requirements", "rank":
+		case "require", "requirements":
+			p.requires, err = append(p.requires, a.Expr), unquoted(a.Expr)
+		case "rank":
+			err = unquoted(a.Expr)
 		case "plan", "plantypeforfaulttolerant":
 			plans = append(plans, a)
 		case "costlimitation":
@@ -63,7 +63,7 @@ func Parse(text string) (*Policy, error) {
 			p.Partners, err = partners(value)
 		default:
 			if !p.define(a.Name, value) && !used(ad, a.Name) {
-				p.Remarks = append(p.Remarks, unused(a))
+				p.Remarks = append(p.Remarks, unused(a, "costLimitation, testJobCostLimitation, timeWorth, require, rank, partners, plan, planTypeForFaultTolerant"))
 			}
 		}
 		if err != nil {
@@ -71,7 +71,11 @@ func Parse(text string) (*Policy, error) {
 		}
 	}
 	for _, a := range plans {
-		name, _ := classad.Env{My: ad}.Attr(a.Name).Text()
+		value := classad.Env{My: ad}.Attr(a.Name)
+		name, ok := value.Text()
+		if !ok {
+			return nil, at(a, fmt.Errorf(`it must be a name in double quotes, such as "cheapest", and is %s`, describe(value)))
+		}
 		if name, err = plan.Resolve(name, p.Rankings); err != nil {
 			return nil, at(a, err)
 		}
@@ -138,7 +142,7 @@ func partners(value classad.Value) ([]string, error) {
 func For(w *job.Wishes) (*Policy, error) {
 	p, err := Parse(w.Policy)
 	if err != nil {
-		return nil, fmt.Errorf("%s, %w", cmp.Or(w.PolicyPath, "the policy"), err)
+		return nil, fmt.Errorf("%s, %w", fileOf(w), err)
 	}
 	p.Budget, p.TestBudget, p.Worth = cmp.Or(w.Budget, p.Budget), cmp.Or(w.TestBudget, p.TestBudget), cmp.Or(w.Worth, p.Worth)
 	if len(w.Partners) > 0 {
@@ -169,6 +173,30 @@ func For(w *job.Wishes) (*Policy, error) {
 	}
 	return p, nil
 }
+
+// Check finds the mistakes in wishes before a node sees them, and returns the remarks on their policy. If they bring no
+// policy, the plan may be a ranking in one that only the node has, so any name passes.
+func Check(w job.Wishes) (remarks []string, err error) {
+	if w.Policy == "" {
+		w.Plan = ""
+	}
+	p, err := For(&w)
+	if err != nil {
+		return nil, err
+	}
+	if w.PolicyPath != "" && len(p.Attrs()) == 0 {
+		remarks = append(remarks, w.PolicyPath+" is empty, so it sets no limit")
+	}
+	for _, remark := range p.Remarks {
+		remarks = append(remarks, fileOf(&w)+", "+remark)
+	}
+	return remarks, nil
+}
+
+func fileOf(w *job.Wishes) string { return cmp.Or(w.PolicyPath, "the policy") }
+
+// Attrs lists the attributes of the file.
+func (p *Policy) Attrs() []classad.Attr { return p.ad.Attrs() }
 
 // Allows reports whether the job may go to another owner.
 func (p *Policy) Allows(owner string) bool { return Allows(p.Partners, owner) }
@@ -207,4 +235,14 @@ func (p *Policy) Env(now time.Time, j Job, s Site) classad.Env {
 		}
 	}
 	return classad.Env{My: my, Target: classad.NewAd(facts).With(s.ad(s.offered()).Attrs()...), Now: now}
+}
+
+// Survey is Env with no job and no bid, for trying expressions out. With no site it holds the file alone.
+func (p *Policy) Survey(now time.Time, s *Site) classad.Env {
+	if s == nil {
+		return classad.Env{My: p.ad, Now: now}
+	}
+	env := p.Env(now, Job{}, *s)
+	env.Target = env.Target.With(classad.NewAd(map[string]classad.Value{"slots": {}, "start_in": {}, "task_time": {}}).Attrs()...)
+	return env
 }

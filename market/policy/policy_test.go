@@ -72,6 +72,8 @@ func TestMistakesHaveTheirPlace(t *testing.T) {
 		"\n  costLimitation = -1":     "costLimitation: it must be a number",
 		"costLimitation = nowhere":    "nowhere is not defined",
 		`plan = "quickest"`:           `plan: "quickest" is not a plan`,
+		`plan = cheapest`:             "in double quotes",
+		`require = "memory > 1"`:      "line 1, column 1: require: this is a string",
 		`partners = "oslo"`:           "list of owners",
 		`require = strcatt(name, "")`: "p.ad, line 1, column 11: ",
 	} {
@@ -104,5 +106,36 @@ price = base_price * (1 + load) * (owner == "oslo" ? 0.5 : 1) * (tasks >= 100 ? 
 	rules, _ = ParseRules("price = misspelt * 2")
 	if p, refusal := rules.Judge(noon, half, base, oslo, small); !strings.Contains(refusal, "misspelt") {
 		t.Errorf("a price that is undefined gives %v, %q", p, refusal)
+	}
+}
+
+func TestRulesThatCouldOnlyRefuseAreMistakes(t *testing.T) {
+	for _, text := range []string{`admit = "true"`, `price = "2"`, "gpu_price = -1"} {
+		if _, err := ParseRules(text); err == nil || !strings.HasPrefix(err.Error(), "line 1, column 1: ") {
+			t.Errorf("%s gives %v", text, err)
+		}
+	}
+	if _, err := ParseRules("price = getHours(absTime()) < 7 ? 1 : 2"); err != nil {
+		t.Error(err)
+	}
+}
+
+func TestBothSpellingsOfARequirementHold(t *testing.T) {
+	p, _ := Parse("require = true; Requirements = gpus > 0")
+	if _, unmet := p.Judge(noon, small, Site{}); unmet != "gpus > 0 is false" {
+		t.Errorf("got %q", unmet)
+	}
+}
+
+func TestFilesAsEditorsSaveThem(t *testing.T) {
+	for _, saved := range []string{"a\nb", "\ufeffa\r\nb", "a\rb", "\xff\xfea\x00\n\x00b\x00"} {
+		if text, err := Read(strings.NewReader(saved)); text != "a\nb" || err != nil {
+			t.Errorf("%q gives %q, %v", saved, text, err)
+		}
+	}
+	for saved, want := range map[string]string{"\n// caf\xe9": "line 2 ", "a\x00": "line 1 ", strings.Repeat(" ", 1<<20): "256 KiB"} {
+		if _, err := Read(strings.NewReader(saved)); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("%.20q gives %v", saved, err)
+		}
 	}
 }

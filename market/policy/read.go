@@ -1,14 +1,41 @@
 package policy
 
 import (
+	"bytes"
+	"cmp"
+	"errors"
 	"fmt"
+	"io"
 	"math"
 	"slices"
 	"strings"
+	"unicode/utf8"
 
 	"github.com/souk/souk/market/classad"
+	"github.com/souk/souk/market/job"
 	"github.com/souk/souk/market/money"
 )
+
+// Read returns the text of a policy or rules file, however an editor saved it.
+func Read(file io.Reader) (string, error) {
+	data, err := io.ReadAll(io.LimitReader(file, classad.MaxAdBytes+1))
+	if err != nil {
+		return "", err
+	}
+	if len(data) > classad.MaxAdBytes {
+		return "", fmt.Errorf("it is over the %d KiB that a ClassAd file may have", classad.MaxAdBytes>>10)
+	}
+	if data, err = job.DecodeText(data); err != nil {
+		return "", err
+	}
+	// The parser lets any byte pass in a comment or a string, but a job travels as JSON.
+	for i, line := range bytes.Split(data, []byte("\n")) {
+		if !utf8.Valid(line) || bytes.IndexByte(line, 0) >= 0 {
+			return "", fmt.Errorf("line %d is not text in UTF-8; save the file as that", i+1)
+		}
+	}
+	return string(data), nil
+}
 
 // parseAd also refuses calls that could only give error, which the language itself lets pass.
 func parseAd(text string) (*classad.Ad, error) {
@@ -32,7 +59,23 @@ func parseExpr(text string) (*classad.Expr, error) {
 	if err != nil {
 		return nil, err
 	}
-	return x, x.Check()
+	return x, cmp.Or(x.Check(), unquoted(x))
+}
+
+// constant returns the value of an expression that is the same for every site and job, and otherwise undefined or error.
+func constant(x *classad.Expr) classad.Value {
+	if len(x.Refs()) > 0 {
+		return classad.Value{}
+	}
+	return classad.Env{}.Eval(x)
+}
+
+// unquoted refuses a string in place of a condition or a rank. It would shut out every site, or rank none.
+func unquoted(x *classad.Expr) error {
+	if constant(x).Kind() == classad.KindString {
+		return errors.New("this is a string, not an expression; remove the double quotes around it")
+	}
+	return nil
 }
 
 func at(a classad.Attr, err error) error { return fmt.Errorf("%s: %s: %w", a.Pos, a.Name, err) }
@@ -44,8 +87,8 @@ func used(ad *classad.Ad, name string) bool {
 	})
 }
 
-func unused(a classad.Attr) string {
-	return fmt.Sprintf("%s: %s has no effect: Souk does not know it, and nothing refers to it", a.Pos, a.Name)
+func unused(a classad.Attr, known string) string {
+	return fmt.Sprintf("%s: %s has no effect: nothing refers to it, and it is none of %s", a.Pos, a.Name, known)
 }
 
 func credits(value classad.Value) (money.Amount, error) {

@@ -3,7 +3,6 @@ package policy
 import (
 	"fmt"
 	"maps"
-	"slices"
 	"strings"
 	"time"
 
@@ -29,12 +28,28 @@ func ParseRules(text string) (*Rules, error) {
 	}
 	r := &Rules{ad: ad}
 	for _, a := range ad.Attrs() {
-		if !slices.Contains([]string{"admit", "reason", "price", "gpu_price"}, strings.ToLower(a.Name)) && !used(ad, a.Name) {
-			r.Remarks = append(r.Remarks, unused(a))
+		switch strings.ToLower(a.Name) {
+		case "reason":
+		case "admit":
+			err = unquoted(a.Expr)
+		case "price", "gpu_price":
+			if value := constant(a.Expr); value.Kind() != classad.KindUndefined && value.Kind() != classad.KindError {
+				_, err = credits(value)
+			}
+		default:
+			if !used(ad, a.Name) {
+				r.Remarks = append(r.Remarks, unused(a, "admit, reason, price, gpu_price"))
+			}
+		}
+		if err != nil {
+			return nil, at(a, err)
 		}
 	}
 	return r, nil
 }
+
+// Attrs lists the attributes of the file.
+func (r *Rules) Attrs() []classad.Attr { return r.ad.Attrs() }
 
 // Judge returns the prices for a job, or why the site does not take it. A rule that gives no answer refuses.
 func (r *Rules) Judge(now time.Time, s Site, base Prices, b Buyer, j Job) (p Prices, refusal string) {

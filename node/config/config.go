@@ -33,7 +33,7 @@ type Config struct {
 	// Listen is HOST:PORT, or empty for no port. Announce is where others can reach that port, if not there.
 	Listen   string
 	Announce []string
-	// CPUs, GPUs and MemMB cap what the site offers.
+	// CPUs caps what the site offers. GPUs and MemMB are what a local site has, and have no effect on a cluster.
 	CPUs, GPUs, MemMB int
 	// Price is per core-hour, and GPUPrice per GPU-hour.
 	Price, GPUPrice money.Amount

@@ -239,3 +239,7 @@ var firstLines = []string{
 
 // heterogeneous is beyond Souk, which must say so.
 const heterogeneous = "#SBATCH -c 2\n#SBATCH hetjob\n#SBATCH -c 4"
+
+// moments are values of --begin and --deadline.
+var moments = strings.Fields(`now+600 now+600seconds now+10minutes now+1hour now+2days now+1weeks 16:00 16:00:30 4:30PM
+	midnight noon fika teatime tomorrow 2037-01-31 2037-01-31T08:00 2037-01-31T08:00:30 01/31/37 01/31/37-08:00 013137 01.31.37`)

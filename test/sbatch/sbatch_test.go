@@ -63,6 +63,9 @@ func TestAgainstSlurm(t *testing.T) {
 		}
 		s.mustRead(t, script)
 	})
+	for _, moment := range moments {
+		t.Run("moment/"+moment, func(t *testing.T) { s.compareMoment(t, moment) })
+	}
 	t.Run("abbreviations", s.compareAbbreviations)
 }
 
@@ -214,6 +217,28 @@ func (s slurm) compareHeld(t *testing.T, script string) {
 		r["ArrayTaskId"] = strings.Join(strings.Fields(s.Run(t, "squeue", "-hr", "-j", id, "-o", "%K", "-S", "i")), ",")
 	}
 	r.expect(t, "ArrayTaskId", strings.Join(indexes, ","))
+}
+
+// compareMoment gives one form to --begin and to --deadline. Each reader has its own "now", hence the slack.
+func (s slurm) compareMoment(t *testing.T, moment string) {
+	for option, field := range map[string]string{"begin": "StartTime", "deadline": "Deadline"} {
+		script := "#!/bin/sh\n#SBATCH -t 1 --" + option + "=" + moment + "\ntrue\n"
+		before := time.Now()
+		spec, _ := s.mustRead(t, script)
+		souk := cmp.Or(spec.Begin, spec.Deadline)
+		if time.Until(souk) < 5*time.Minute {
+			t.Skip("it is too close to that time of day")
+		}
+		// A held job shows no start, and one with a deadline alone would run.
+		id, err := s.submit(t, script, map[string][]string{"deadline": {"--hold"}}[option]...)
+		if err != nil {
+			t.Fatal(err)
+		}
+		slurm, err := time.ParseInLocation("2006-01-02T15:04:05", s.show(t, id)[field], time.Local)
+		if err != nil || slurm.Sub(souk).Abs() > time.Since(before)+time.Second {
+			t.Errorf("--%s: Slurm has %v and Souk %v; %v", option, slurm, souk, err)
+		}
+	}
 }
 
 // start submits a script, and describes its job once that runs.
