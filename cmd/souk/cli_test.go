@@ -5,6 +5,7 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"io"
 	"net/http"
 	"os"
 	"slices"
@@ -22,8 +23,12 @@ type printed struct {
 }
 
 func invoke(ctx context.Context, home string, args ...string) printed {
+	return invokeWith(ctx, strings.NewReader(""), home, args...)
+}
+
+func invokeWith(ctx context.Context, stdin io.Reader, home string, args ...string) printed {
 	var stdout, stderr bytes.Buffer
-	c := &cli{stdout: &stdout, stderr: &stderr}
+	c := &cli{stdin: stdin, stdout: &stdout, stderr: &stderr}
 	code := c.execute(ctx, append([]string{"--home", home}, args...))
 	return printed{code, stdout.String(), stderr.String()}
 }

@@ -9,11 +9,14 @@ import (
 	"os"
 	"strings"
 	"syscall"
+	"time"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
 	"github.com/souk/souk/market/job"
+	"github.com/souk/souk/market/policy"
+	"github.com/souk/souk/node/client"
 )
 
 // jobUsage follows the name of every command that takes a job.
@@ -21,14 +24,43 @@ const jobUsage = " [flags] (-- COMMAND... | FILE [ARG...])"
 
 // takesJob gives cmd the job flags and arguments, and makes it call do with the job that they describe and the working
 // folder.
-func takesJob(cmd *cobra.Command, do func(cmd *cobra.Command, draft job.Draft, dir string) error) *cobra.Command {
+func (c *cli) takesJob(cmd *cobra.Command, do func(cmd *cobra.Command, draft job.Draft, dir string) error) *cobra.Command {
+	settings := addJobFlags(cmd, job.Options())
+	// Flags after FILE are the script's own.
+	cmd.Flags().SetInterspersed(false)
+	cmd.Use += jobUsage
+	cmd.DisableFlagsInUseLine = true
+	cmd.RunE = func(cmd *cobra.Command, args []string) (err error) {
+		source := c.source(*settings)
+		source.Command = args
+		if source.Dir, err = os.Getwd(); err != nil {
+			return err
+		}
+		if len(args) > 0 && cmd.ArgsLenAtDash() != 0 {
+			source.ScriptPath, source.Command = args[0], args[1:]
+			if source.Script, err = readScript(cmd, args, *settings); err != nil {
+				return usageError{err}
+			}
+		}
+		draft, err := job.Read(source)
+		if err != nil {
+			return usageError{err}
+		}
+		if err := c.checkWishes(draft.Spec.Wishes); err != nil {
+			return err
+		}
+		return do(cmd, draft, source.Dir)
+	}
+	return cmd
+}
+
+// addJobFlags gives cmd a flag for each option, and returns where their uses will be.
+func addJobFlags(cmd *cobra.Command, options []job.Option) *[]job.Setting {
 	var settings []job.Setting
 	aliases := map[string]string{}
 	flags := cmd.Flags()
 	flags.SortFlags = false
-	// Flags after FILE are the script's own.
-	flags.SetInterspersed(false)
-	for _, option := range job.Options() {
+	for _, option := range options {
 		flag := flags.VarPF(jobFlag{option, &settings}, option.Name, option.Short, option.Help)
 		if option.Arg == "" {
 			flag.NoOptDefVal = "true"
@@ -40,28 +72,20 @@ func takesJob(cmd *cobra.Command, do func(cmd *cobra.Command, draft job.Draft, d
 	flags.SetNormalizeFunc(func(_ *pflag.FlagSet, name string) pflag.NormalizedName {
 		return pflag.NormalizedName(cmp.Or(aliases[name], name))
 	})
+	return &settings
+}
 
-	cmd.Use += jobUsage
-	cmd.DisableFlagsInUseLine = true
-	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		dir, err := os.Getwd()
-		if err != nil {
-			return err
-		}
-		source := job.Source{Flags: settings, Command: args, Dir: dir, LookupEnv: os.LookupEnv, ReadFile: fileReader(cmd)}
-		if len(args) > 0 && cmd.ArgsLenAtDash() != 0 {
-			source.ScriptPath, source.Command = args[0], args[1:]
-			if source.Script, err = readScript(cmd, args); err != nil {
-				return usageError{err}
-			}
-		}
-		draft, err := job.Read(source)
-		if err != nil {
-			return usageError{err}
-		}
-		return do(cmd, draft, dir)
+func (c *cli) source(flags []job.Setting) job.Source {
+	return job.Source{Flags: flags, LookupEnv: os.LookupEnv, ReadFile: c.readFile, ReadPolicy: c.readPolicy, Now: time.Now()}
+}
+
+func (c *cli) checkWishes(wishes job.Wishes) error {
+	remarks, err := policy.Check(wishes)
+	if err != nil {
+		return usageError{err}
 	}
-	return cmd
+	c.remarkEach(remarks)
+	return nil
 }
 
 // jobFlag records each use of a flag, in order, and leaves its meaning to package job.
@@ -80,17 +104,23 @@ func (f jobFlag) String() string { return "" }
 // Type is the placeholder in the help page, which shows none for "bool".
 func (f jobFlag) Type() string { return cmp.Or(f.option.Arg, "bool") }
 
-func fileReader(cmd *cobra.Command) func(string) ([]byte, error) {
-	return func(path string) ([]byte, error) {
-		if path == "-" {
-			return io.ReadAll(cmd.InOrStdin())
-		}
-		return os.ReadFile(path)
+func (c *cli) readFile(path string) ([]byte, error) {
+	if path == "-" {
+		return io.ReadAll(c.stdin)
 	}
+	return os.ReadFile(path)
+}
+
+func (c *cli) readPolicy(path string) (text, absolute string, err error) {
+	if path == "-" {
+		text, err = policy.Read(c.stdin)
+		return text, "", err
+	}
+	return client.ReadPolicy(path)
 }
 
 // readScript reads just enough of the file args[0] for package job to tell if it is too long.
-func readScript(cmd *cobra.Command, args []string) ([]byte, error) {
+func readScript(cmd *cobra.Command, args []string, flags []job.Setting) ([]byte, error) {
 	file, err := os.Open(args[0])
 	var script []byte
 	if err == nil {
@@ -98,6 +128,9 @@ func readScript(cmd *cobra.Command, args []string) ([]byte, error) {
 		script, err = io.ReadAll(io.LimitReader(file, job.MaxScript+1))
 	}
 	if errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.EISDIR) {
+		if n := len(flags); n > 0 && flags[n-1].Name == "partners" && flags[n-1].Value == "true" && len(args) > 1 {
+			return nil, fmt.Errorf("there is no script called %s; to name owners, write --partners=%[1]s, and to run a command, put -- before it", args[0])
+		}
 		return nil, fmt.Errorf("there is no script called %s; to run a command, put -- before it: %s -- %s",
 			args[0], cmd.CommandPath(), strings.Join(args, " "))
 	}

@@ -14,6 +14,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -23,7 +24,7 @@ import (
 )
 
 func main() {
-	c := &cli{stdout: os.Stdout, stderr: os.Stderr}
+	c := &cli{stdin: os.Stdin, stdout: os.Stdout, stderr: os.Stderr}
 	os.Exit(c.execute(context.Background(), os.Args[1:]))
 }
 
@@ -32,6 +33,7 @@ type cli struct {
 	// home is the node's folder. It is absolute by the time that a command runs.
 	home           string
 	json           bool
+	stdin          io.Reader
 	stdout, stderr io.Writer
 
 	node *client.Client
@@ -74,6 +76,7 @@ func (c *cli) root() *cobra.Command {
 		c.bids(),
 		c.plans(),
 		c.spec(),
+		c.policy(),
 	)
 	group(root, "Following jobs (a JOB is an id such as lyon-42, or last; lyon-42.7 is one task):",
 		c.jobs(),
@@ -82,6 +85,7 @@ func (c *cli) root() *cobra.Command {
 		c.logs(),
 		c.get(),
 		c.explain(),
+		c.replan(),
 		c.cancel(),
 		c.retry(),
 		c.rm(),
@@ -95,6 +99,10 @@ func (c *cli) root() *cobra.Command {
 		c.linkCommand(),
 		c.peers(),
 		c.doctor(),
+	)
+	group(root, "Trading with other owners:",
+		c.access(),
+		c.ledger(),
 	)
 	root.AddCommand(c.version())
 	root.AddCommand(c.agent())
@@ -110,10 +118,24 @@ func group(root *cobra.Command, title string, commands ...*cobra.Command) {
 	}
 }
 
+// family gives cmd subcommands. Left to itself, cobra would answer a mistyped one with the help page and exit 0.
+func family(cmd *cobra.Command, members ...*cobra.Command) *cobra.Command {
+	var names []string
+	for _, member := range members {
+		names = append(names, member.Name())
+	}
+	cmd.AddCommand(members...)
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		return usagef("%s takes one of %s\nSee '%s --help'.", cmd.Name(), strings.Join(names, ", "), cmd.CommandPath())
+	}
+	return cmd
+}
+
 // execute runs one command line, reports its error if it has one, and returns the exit code.
 func (c *cli) execute(ctx context.Context, args []string) int {
 	root := c.root()
 	root.SetArgs(args)
+	root.SetIn(c.stdin)
 	root.SetOut(c.stdout)
 	root.SetErr(c.stderr)
 	cmd, err := root.ExecuteContextC(ctx)

@@ -25,6 +25,17 @@ func oneJob(cmd *cobra.Command, args []string) error {
 	return checkIDs(args...)
 }
 
+// wholeJob is oneJob for a command that cannot act on a single task.
+func wholeJob(cmd *cobra.Command, args []string) error {
+	if err := oneJob(cmd, args); err != nil {
+		return err
+	}
+	if asked, _ := job.ParseID(args[0]); asked.HasIndex {
+		return fmt.Errorf("%s is one task, and %s takes whole jobs; leave out the index", args[0], cmd.Name())
+	}
+	return nil
+}
+
 func checkIDs(ids ...string) error {
 	for _, id := range ids {
 		if _, err := job.ParseID(id); err != nil {
@@ -163,11 +174,8 @@ func (c *cli) rm() *cobra.Command {
 		Long:  "Forget an ended job and its results. A job with files that were never fetched is spared.",
 		Example: `  souk rm lyon-42
   souk rm --force lyon-42    give up its files too`,
-		Args: oneJob,
+		Args: wholeJob,
 		RunE: func(cmd *cobra.Command, args []string) error {
-			if asked, _ := job.ParseID(args[0]); asked.HasIndex {
-				return usagef("%s is one task, and rm removes whole jobs; leave out the index", args[0])
-			}
 			id, _, err := c.client().Pin(cmd.Context(), args[0])
 			if err != nil {
 				return err

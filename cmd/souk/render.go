@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"io"
+	"iter"
 	"maps"
 	"slices"
 	"strings"
@@ -16,6 +17,7 @@ import (
 	"github.com/dustin/go-humanize"
 
 	"github.com/souk/souk/market/job"
+	"github.com/souk/souk/market/money"
 )
 
 // show prints a command's data: value with --json, and otherwise what text writes.
@@ -34,8 +36,36 @@ func (c *cli) printJSON(value any) error {
 	return out.Encode(value)
 }
 
+// writeJSONList writes elements as they come. It leaves the list unclosed if they break off, so that nobody takes a part
+// for the whole.
+func writeJSONList[T any](w io.Writer, elements iter.Seq2[T, error]) error {
+	fmt.Fprint(w, "[")
+	comma := ""
+	for element, err := range elements {
+		var text []byte
+		if err == nil {
+			text, err = json.Marshal(element)
+		}
+		if err != nil {
+			fmt.Fprintln(w)
+			return err
+		}
+		fmt.Fprintf(w, "%s%s", comma, text)
+		comma = ","
+	}
+	fmt.Fprint(w, "]")
+	return nil
+}
+
 // remark prints one message, which may have several lines, on standard error.
 func (c *cli) remark(format string, args ...any) { fmt.Fprint(c.stderr, remarkText(format, args...)) }
+
+// remarkEach makes a remark of each of some texts from a peer or a file.
+func (c *cli) remarkEach(texts []string) {
+	for _, text := range texts {
+		c.remark("%s", clean(text))
+	}
+}
 
 func remarkText(format string, args ...any) string {
 	lines := strings.Split(fmt.Sprintf(format, args...), "\n")
@@ -128,6 +158,22 @@ func shares(tasks map[string]int) string {
 	return strings.Join(sites, ", ")
 }
 
+// credits shows an amount with its unit, or nothing if there is none.
+func credits(amount *money.Amount) string {
+	if amount == nil {
+		return ""
+	}
+	return amount.String() + " credits"
+}
+
+// outOf shows what has been spent, beside the budget if there is one.
+func outOf(spent money.Amount, budget *money.Amount) string {
+	if budget == nil {
+		return credits(&spent)
+	}
+	return spent.String() + " of a budget of " + credits(budget)
+}
+
 func number(n int) string { return humanize.Comma(int64(n)) }
 
 // count shows a number of things, as in "1 task" and "5,000 tasks".
@@ -158,4 +204,10 @@ func roughly(s job.Seconds) string {
 	}
 }
 
-func clock(t time.Time) string { return t.Local().Format(time.DateTime) }
+// clock shows a time in the user's zone, or nothing if it is zero.
+func clock(t time.Time) string {
+	if t.IsZero() {
+		return ""
+	}
+	return t.Local().Format(time.DateTime)
+}

@@ -14,7 +14,7 @@ import (
 )
 
 func (c *cli) run() *cobra.Command {
-	return takesJob(&cobra.Command{
+	return c.takesJob(&cobra.Command{
 		Use:   "run",
 		Short: "Run a job: show its progress and output, and fetch its files",
 		Long: `Run a job: show its progress and its output in task order, fetch its files, and exit with its code.
@@ -27,7 +27,7 @@ With --json the only output is the job's final status.`,
   souk run -a 1-100 -- sh -c 'echo task $SOUK_TASK ran at $SOUK_SITE'
   ls *.txt | souk run --each-line - --send . -- sh -c 'wc -w "$SOUK_LINE"'`,
 	}, func(cmd *cobra.Command, draft job.Draft, dir string) error {
-		spec, err := c.upload(cmd.Context(), draft, dir)
+		spec, err := c.prepare(cmd.Context(), draft, dir)
 		if err != nil {
 			return err
 		}
@@ -44,7 +44,10 @@ With --json the only output is the job's final status.`,
 			}
 			id = sent.Job
 			w.remark("submitted %s", id)
-			w.remarkWait(id, sent.Waits)
+			w.waits.update(w.screen, id+" waits: ", sent.Waits)
+			if spec.Plan == job.Ask {
+				w.chooser = c.chooser()
+			}
 			status, err = w.seeThrough(ctx, id, !c.json)
 			return err
 		})
@@ -86,7 +89,7 @@ func (w *watcher) seeThrough(ctx context.Context, id string, output bool) (api.S
 }
 
 func (c *cli) submit() *cobra.Command {
-	return takesJob(&cobra.Command{
+	return c.takesJob(&cobra.Command{
 		Use:   "submit",
 		Short: "Hand in a job, print its id and return",
 		Long: `Hand in a job, print its id and return. By then the job and its inputs are on the node's disk.
@@ -96,7 +99,7 @@ FILE is a script, which may have #SOUK or #SBATCH lines.`,
   id=$(souk submit -a 1-1000 --send model ./fit.sh) && souk wait $id && souk get $id
   souk submit -d afterok:last ./report.sh`,
 	}, func(cmd *cobra.Command, draft job.Draft, dir string) error {
-		spec, err := c.upload(cmd.Context(), draft, dir)
+		spec, err := c.prepare(cmd.Context(), draft, dir)
 		if err != nil {
 			return err
 		}
@@ -107,17 +110,30 @@ FILE is a script, which may have #SOUK or #SBATCH lines.`,
 		if sent.Waits != "" {
 			c.remark("%s waits: %s", sent.Job, clean(sent.Waits))
 		}
+		if spec.Plan == job.Ask {
+			c.remark("after its test jobs, %s waits for you to %s", sent.Job, pickLater(sent.Job))
+		}
 		return c.show(sent, func(w io.Writer) { fmt.Fprintln(w, sent.Job) })
 	})
 }
 
-// upload gives the node a job's files, having said how the job was understood where that may surprise.
-func (c *cli) upload(ctx context.Context, draft job.Draft, dir string) (job.Spec, error) {
+// prepare gives the node a job's files, having said how the job was understood where that may surprise, and let the user
+// pick a plan if they want to. With test jobs the plans are not known yet, so the question waits for them.
+func (c *cli) prepare(ctx context.Context, draft job.Draft, dir string) (job.Spec, error) {
 	for _, ignored := range draft.Ignored {
 		c.remark("no effect: %s", clean(ignored))
 	}
 	if limit := draft.Spec.Steps[0].Time; limit > 0 {
 		c.remark("time limit for each task: %s", job.FormatTime(limit.Duration()))
+	}
+	if wishes := &draft.Spec.Wishes; wishes.Plan == job.Ask && wishes.TestJobs == 0 {
+		quote, err := c.quote(ctx, draft, dir)
+		if err == nil {
+			err = c.chooser().choose(ctx, quote, wishes)
+		}
+		if err != nil {
+			return job.Spec{}, err
+		}
 	}
 	return c.client().Upload(ctx, draft, dir)
 }
@@ -128,8 +144,6 @@ func (c *cli) send(ctx context.Context, spec job.Spec) (api.Submitted, error) {
 	if errors.Is(err, client.ErrBroken) {
 		err = fmt.Errorf("%w; it may have taken the job, so look in 'souk jobs' before you submit again", err)
 	}
-	for _, remark := range sent.Remarks {
-		c.remark("%s", clean(remark))
-	}
+	c.remarkEach(sent.Remarks)
 	return sent, err
 }

@@ -11,14 +11,15 @@ import (
 )
 
 func (c *cli) invite() *cobra.Command {
-	var admin bool
+	var admin, partner bool
 	var expires string
 	cmd := &cobra.Command{
 		Use:   "invite",
 		Short: "Print a token that lets one more site join",
 		Long: `Print a token that lets one more site join. It works once.
 
-Sites that join this way run each other's jobs, so keep the token as you would a password.`,
+Sites that join this way run each other's jobs, so keep the token as you would a password.
+With --partner the new site is another owner's, and nothing runs either way before 'souk access grant'.`,
 		Example: `  souk invite                                  then, at the new site: souk up --join TOKEN
   souk invite | ssh cluster souk up --join -   the same, and the token stays out of ps`,
 		Args: cobra.NoArgs,
@@ -29,7 +30,7 @@ Sites that join this way run each other's jobs, so keep the token as you would a
 			} else if life <= 0 {
 				return usagef("--expires %s: an invitation must expire; give a time such as 2h", expires)
 			}
-			invitation, err := c.client().Invite(cmd.Context(), api.Invite{Admin: admin, Expires: job.InSeconds(life)})
+			invitation, err := c.client().Invite(cmd.Context(), api.Invite{Admin: admin, Partner: partner, Expires: job.InSeconds(life)})
 			if err != nil {
 				return err
 			}
@@ -37,6 +38,7 @@ Sites that join this way run each other's jobs, so keep the token as you would a
 		},
 	}
 	cmd.Flags().BoolVar(&admin, "admin", false, "let the new site invite and revoke others")
+	cmd.Flags().BoolVar(&partner, "partner", false, "the new site belongs to another owner")
 	cmd.Flags().StringVar(&expires, "expires", "24h", "the token is good for this `TIME`")
 	return cmd
 }
@@ -85,7 +87,7 @@ PRICE is credits per core-hour, AVAIL the site's availability, and REPORT the ag
 }
 
 func writePeers(w io.Writer, peers []api.Peer) {
-	t := newTable(w, "SITE", "STATE", "LRM", "CPUS", "FREE", "GPUS", "QUEUED", "PRICE", "AVAIL", "REPORT")
+	t := newTable(w, "SITE", "OWNER", "STATE", "LRM", "CPUS", "FREE", "GPUS", "QUEUED", "PRICE", "AVAIL", "REPORT")
 	for _, p := range peers {
 		age := "none yet"
 		if p.Self {
@@ -93,7 +95,7 @@ func writePeers(w io.Writer, peers []api.Peer) {
 		} else if p.ReportAge != nil {
 			age = roughly(*p.ReportAge) + " ago"
 		}
-		t.row(p.Name, p.State, p.LRM, p.CPUs, p.FreeCPUs, p.GPUs, p.Queued, p.Price, fmt.Sprintf("%.0f%%", 100*p.Availability), age)
+		t.row(p.Name, p.Owner, p.State, p.LRM, p.CPUs, p.FreeCPUs, p.GPUs, p.Queued, p.Price, fmt.Sprintf("%.0f%%", 100*p.Availability), age)
 	}
 	t.end()
 	for _, p := range peers {

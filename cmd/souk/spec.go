@@ -13,11 +13,14 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/souk/souk/market/job"
+	"github.com/souk/souk/market/money"
+	"github.com/souk/souk/market/plan"
+	"github.com/souk/souk/market/policy"
 	"github.com/souk/souk/node/client"
 )
 
 func (c *cli) spec() *cobra.Command {
-	return takesJob(&cobra.Command{
+	return c.takesJob(&cobra.Command{
 		Use:     "spec",
 		Short:   "Show a job as Souk understands it; needs no node",
 		Example: "  souk spec job.sbatch",
@@ -25,6 +28,9 @@ func (c *cli) spec() *cobra.Command {
 		spec, err := client.Describe(cmd.Context(), draft, dir)
 		if err != nil {
 			return err
+		}
+		if _, err := policy.For(&spec.Wishes); err != nil {
+			c.remark("%v, and any ranking in the node's policy.ad", err)
 		}
 		view := specView{Spec: spec, Ignored: list(draft.Ignored)}
 		for _, step := range spec.Steps {
@@ -80,7 +86,7 @@ func writeSpec(w io.Writer, v specView) {
 	} else {
 		t.field("Sites", cmp.Or(strings.Join(v.Sites, ", "), "any"))
 	}
-	t.field("Plan", cmp.Or(v.Plan, "balanced"))
+	writeWishes(t, v.Wishes)
 	for i, d := range v.After {
 		label := "After"
 		if i > 0 && d.Any {
@@ -93,6 +99,44 @@ func writeSpec(w io.Writer, v specView) {
 		t.field("No effect", ignored)
 	}
 	t.end()
+}
+
+func writeWishes(t *table, w job.Wishes) {
+	t.field("Require", w.Require)
+	t.field("Rank", w.Rank)
+	t.field("Partners", partnersText(w.Partners))
+	if w.NoSubcontract {
+		t.field("Subcontract", "no")
+	}
+	if w.Plan == "" && w.Rank != "" {
+		w.Plan = plan.Ranked
+	}
+	t.field("Plan", cmp.Or(w.Plan, "the policy's, or else "+plan.Balanced))
+	writeLimits(t, w.Budget, w.TestBudget, w.Worth)
+	if w.TestJobs > 0 {
+		t.field("Test jobs", number(w.TestJobs)+" at each site")
+	}
+	t.field("Begin", clock(w.Begin))
+	t.field("Deadline", clock(w.Deadline))
+	if w.Window != nil {
+		t.field("Window", w.Window.String())
+	}
+	if w.Policy != "" {
+		t.field("Policy", cmp.Or(w.PolicyPath, "read once, so edits have no effect"))
+	}
+}
+
+func writeLimits(t *table, budget, testBudget, worth *money.Amount) {
+	t.field("Budget", credits(budget))
+	t.field("Test budget", credits(testBudget))
+	t.field("An hour is worth", credits(worth))
+}
+
+func partnersText(owners []string) string {
+	if slices.Contains(owners, job.AnyOwner) {
+		return "any"
+	}
+	return strings.Join(owners, ", ")
 }
 
 func writeStep(t *table, s stepView) {
@@ -177,12 +221,13 @@ func bySite[V any](values map[string]V, text func(V) string) string {
 	return strings.Join(sites, ", ")
 }
 
+var plainWord = regexp.MustCompile(`^[\pL\pN_./=:,+@%-]+$`)
+
 // shellWords shows where each word ends.
 func shellWords(words []string) string {
-	plain := regexp.MustCompile(`^[\pL\pN_./=:,+@%-]+$`)
 	quoted := slices.Clone(words)
 	for i, word := range words {
-		if !plain.MatchString(word) {
+		if !plainWord.MatchString(word) {
 			quoted[i] = "'" + strings.ReplaceAll(word, "'", `'\''`) + "'"
 		}
 	}

@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"io"
 	"iter"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -47,16 +48,40 @@ func (c *cli) jobs() *cobra.Command {
 }
 
 func writeJobs(w io.Writer, jobs []api.Status) {
-	t := newTable(w, "JOB", "NAME", "STATE", "DONE", "FAILED", "COST", "SUBMITTED", "FILES")
-	for _, s := range jobs {
-		files := ""
-		if s.Unfetched {
-			files = "to fetch"
+	shared := slices.ContainsFunc(jobs, func(s api.Status) bool { return s.User != "" })
+	t := newTable(w)
+	row := func(id, user string, rest ...any) {
+		if shared {
+			t.row(append([]any{id, user}, rest...)...)
+		} else {
+			t.row(append([]any{id}, rest...)...)
 		}
-		t.row(s.Job, fmt.Sprintf("%.30s", s.Name), s.State, number(s.Counts.Done)+"/"+number(total(s.Counts)),
-			number(s.Counts.Failed), s.Cost, clock(s.Submitted), files)
+	}
+	row("JOB", "USER", "NAME", "STATE", "DONE", "FAILED", "COST", "SUBMITTED", "NOTE")
+	for _, s := range jobs {
+		cost := s.Cost.String()
+		if s.Budget != nil {
+			cost += "/" + s.Budget.String()
+		}
+		row(s.Job, cmp.Or(s.User, "-"), fmt.Sprintf("%.30s", s.Name), s.State, number(s.Counts.Done)+"/"+number(total(s.Counts)),
+			number(s.Counts.Failed), cost, clock(s.Submitted), jobNote(s))
 	}
 	t.end()
+}
+
+// jobNote is what a job needs from its user.
+func jobNote(s api.Status) string {
+	var notes []string
+	if s.Asks {
+		notes = append(notes, "waits for 'souk replan'")
+	}
+	if s.Remark != "" {
+		notes = append(notes, "see 'souk status "+s.Job+"'")
+	}
+	if s.Unfetched {
+		notes = append(notes, "files to fetch")
+	}
+	return strings.Join(notes, "; ")
 }
 
 func (c *cli) status() *cobra.Command {
@@ -106,12 +131,20 @@ func (c *cli) showNode(ctx context.Context) error {
 	return c.show(node, func(w io.Writer) {
 		t := newTable(w)
 		t.field("Site", node.Name)
+		t.field("Owner", node.Owner)
 		t.field("ID", node.ID)
 		t.field("LRM", node.LRM)
 		t.field("Port", cmp.Or(node.Listen, "none"))
 		t.field("Process", fmt.Sprintf("%d on %s", node.PID, node.Host))
 		t.field("Home", c.home)
 		t.field("Version", node.Version)
+		t.field("User", node.User)
+		if node.User != "" || node.Budget != nil || node.Spent > 0 {
+			t.field("Spent", outOf(node.Spent, node.Budget))
+		}
+		for _, fault := range node.Faults {
+			t.field("Fault", fault)
+		}
 		t.end()
 	})
 }
@@ -130,11 +163,16 @@ func writeStatus(w io.Writer, id string, s api.Status) {
 	t := newTable(w)
 	t.field("Job", id)
 	t.field("Name", s.Name)
+	t.field("User", s.User)
 	t.field("State", string(s.State))
 	t.field("Waits", s.Waits)
+	if s.Asks {
+		t.field("To go on", wayOn(s))
+	}
+	t.field("Remark", s.Remark)
 	t.field("Tasks", tally(s.Counts))
 	t.field("Done at", shares(s.Sites))
-	t.field("Cost", s.Cost.String()+" credits")
+	t.field("Cost", outOf(s.Cost, s.Budget))
 	t.field("Submitted", clock(s.Submitted))
 	if s.Ended != nil {
 		t.field("Ended", clock(*s.Ended)+", after "+roughly(job.InSeconds(s.Ended.Sub(s.Submitted))))
@@ -187,27 +225,16 @@ func writeTasks(w io.Writer, id string, status api.Status, tasks iter.Seq2[api.T
 	return nil
 }
 
-// writeTasksJSON leaves the document unclosed if the list breaks off, so that nobody takes a part for the whole.
 func writeTasksJSON(w io.Writer, _ string, status api.Status, tasks iter.Seq2[api.Task, error]) error {
 	head, err := json.Marshal(status)
 	if err != nil {
 		return err
 	}
-	fmt.Fprintf(w, `%s,"tasks":[`, head[:len(head)-1])
-	comma := ""
-	for task, err := range tasks {
-		var text []byte
-		if err == nil {
-			text, err = json.Marshal(task)
-		}
-		if err != nil {
-			fmt.Fprintln(w)
-			return err
-		}
-		fmt.Fprintf(w, "%s%s", comma, text)
-		comma = ","
+	fmt.Fprintf(w, `%s,"tasks":`, head[:len(head)-1])
+	if err := writeJSONList(w, tasks); err != nil {
+		return err
 	}
-	fmt.Fprintln(w, "]}")
+	fmt.Fprintln(w, "}")
 	return nil
 }
 

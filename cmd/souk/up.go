@@ -49,8 +49,8 @@ var savedFlags = []struct{ name, help string }{
 	{"listen", "accept other sites at `HOST:PORT`; port 0 picks one and keeps it (default: open no port)"},
 	{"announce", "the `HOST:PORT,...` at which other sites reach that port, if not the same"},
 	{"cpus", "offer at most `N` cores"},
-	{"gpus", "offer at most `N` GPUs"},
-	{"mem", "offer at most `SIZE` of memory, as in 64G"},
+	{"gpus", "a local site has `N` GPUs; no effect on a cluster"},
+	{"mem", "a local site has `SIZE` of memory, as in 64G; no effect on a cluster"},
 	{"price", "`CREDITS` per core-hour (default 0)"},
 	{"gpu-price", "`CREDITS` per GPU-hour (default 0)"},
 }
@@ -220,6 +220,12 @@ func (c *cli) describe(ctx context.Context) (api.Node, error) {
 }
 
 func (c *cli) alreadyUp(ctx context.Context, running api.Node, o upOptions) error {
+	if running.User != "" {
+		if len(o.settings) > 0 {
+			return fmt.Errorf("%s is another account's node, and only its operator can change its settings", running.Name)
+		}
+		return c.greet(ctx, o.token, "is already up")
+	}
 	draft, err := c.draft(o.settings)
 	if err != nil {
 		return err

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -19,8 +20,8 @@ const (
 	// is neither. The node answers the moment that the job ends, so no tick delays that.
 	tick     = 200 * time.Millisecond
 	slowTick = 2 * time.Second
-	// waitRemarkGap spaces the remarks on why a job waits, whose wording may change with every forecast.
-	waitRemarkGap = 30 * time.Second
+	// newsGap spaces the remarks on one subject, whose wording may change with every forecast.
+	newsGap = 30 * time.Second
 	// maxNamed bounds the failed tasks that are named one by one.
 	maxNamed = 10
 )
@@ -29,9 +30,25 @@ const (
 type watcher struct {
 	*screen
 	node *client.Client
-	// waits is the last reason remarked on, and waitsAt when.
-	waits   string
-	waitsAt time.Time
+	// waits is why the job waits, and remarks what else the node says of it.
+	waits, remarks news
+	// chooser is set until the user has picked the plan that follows the test jobs.
+	chooser *chooser
+	// told is the way on that the user has been told of, while the job still asks.
+	told string
+}
+
+// news is the last remark on one subject, and its time.
+type news struct {
+	text string
+	at   time.Time
+}
+
+func (n *news) update(s *screen, lead, text string) {
+	if text != "" && text != n.text && time.Since(n.at) >= newsGap {
+		*n = news{text, time.Now()}
+		s.remark("%s%s", lead, clean(text))
+	}
 }
 
 // watching runs follow until it returns or the user presses Ctrl-C, which leaves the jobs alone and ends with the
@@ -116,7 +133,9 @@ func (w *watcher) follow(ctx context.Context, id string, tail *client.Tail) (api
 		if err := w.patiently(ctx, step); err != nil || status.State.Ended() {
 			return status, err
 		}
-		w.remarkWait(id, status.Waits)
+		if err := w.attend(ctx, id, status); err != nil {
+			return status, err
+		}
 		if err := w.progress(status); err != nil {
 			return status, err
 		}
@@ -141,11 +160,66 @@ func (w *watcher) first(ctx context.Context, ids []string) (string, error) {
 	}
 }
 
-func (w *watcher) remarkWait(id, why string) {
-	if why != "" && why != w.waits && time.Since(w.waitsAt) >= waitRemarkGap {
-		w.waits, w.waitsAt = why, time.Now()
-		w.remark("%s waits: %s", id, clean(why))
+// attend passes on what the node says of a job that has not ended, and what it asks.
+func (w *watcher) attend(ctx context.Context, id string, status api.Status) error {
+	w.remarks.update(w.screen, id+": ", status.Remark)
+	if !status.Asks {
+		w.told = ""
+		w.waits.update(w.screen, id+" waits: ", status.Waits)
+		return nil
 	}
+	if w.told == wayOn(status) {
+		return nil
+	}
+	w.remark("%s waits: %s", id, clean(cmp.Or(status.Waits, "it needs a plan")))
+	if w.chooser != nil {
+		err := w.ask(ctx, id)
+		if w.chooser = nil; err == nil || ctx.Err() != nil {
+			return ctx.Err()
+		}
+		w.remark("%v", err)
+	}
+	w.told = wayOn(status)
+	w.remark("to go on, %s", w.told)
+	return nil
+}
+
+// ask lets the user pick a plan for the rest of a job. It gives up the question if that is answered from elsewhere.
+func (w *watcher) ask(ctx context.Context, id string) error {
+	if err := w.end(); err != nil {
+		return err
+	}
+	question, withdraw := context.WithCancel(ctx)
+	defer withdraw()
+	go func() {
+		for question.Err() == nil {
+			if status, err := w.node.Status(question, id, 0); err == nil && !status.Asks {
+				withdraw()
+			}
+			time.Sleep(tick)
+		}
+	}()
+	var wishes job.Wishes
+	var quote api.Quote
+	err := w.patiently(question, func() (err error) {
+		quote, err = w.node.Requote(question, id)
+		return err
+	})
+	if err == nil {
+		err = w.chooser.choose(question, quote, &wishes)
+	}
+	if errors.Is(err, context.Canceled) {
+		return nil
+	} else if err != nil {
+		return err
+	}
+	return w.patiently(ctx, func() error {
+		chosen, err := w.node.Replan(ctx, id, wishes)
+		if err == nil {
+			w.remark("%s", planText(id, chosen))
+		}
+		return err
+	})
 }
 
 // conclude says how a job ended.
@@ -211,10 +285,12 @@ func outcome(id string, status api.Status) string {
 		text += " (" + shares(status.Sites) + ")"
 	}
 	if status.Cost > 0 {
-		text += fmt.Sprintf(", for %s credits", status.Cost)
+		text += ", for " + outOf(status.Cost, status.Budget)
 	}
-	if status.Waits != "" {
-		text += "; " + status.Waits
+	for _, note := range []string{status.Waits, status.Remark} {
+		if note != "" {
+			text += "; " + note
+		}
 	}
 	return clean(text)
 }

@@ -36,11 +36,17 @@ type Node struct {
 	Live  map[string]string
 	Files map[blob.Sum][]byte
 
-	// Calls is the method and path of each request so far, and Spec the last job submitted.
-	Calls []string
-	Spec  job.Spec
+	// Quote answers for a new job and for the old one. Replanning gives its first plan, and ends the job.
+	Quote api.Quote
 
-	mu sync.Mutex
+	// Calls is the method and path of each request so far, Spec the last job submitted, and Wishes the last replan's.
+	Calls  []string
+	Spec   job.Spec
+	Wishes job.Wishes
+
+	mu     sync.Mutex
+	hold   *home.Hold
+	server *http.Server
 }
 
 // Start returns a node that serves until the test ends.
@@ -64,12 +70,23 @@ func Start(t *testing.T) *Node {
 			routes.ServeHTTP(w, r)
 		}
 	})}
+	n.hold, n.server = hold, server
 	go func() { _ = server.Serve(listener) }()
 	t.Cleanup(func() {
 		_ = server.Close()
 		_ = hold.Release()
 	})
 	return n
+}
+
+// Share serves every account of the host in dir too.
+func (n *Node) Share(t *testing.T, dir string) {
+	t.Helper()
+	listener, err := n.hold.Share(dir, func(int) bool { return true })
+	if err != nil {
+		t.Fatal(err)
+	}
+	go func() { _ = n.server.Serve(listener) }()
 }
 
 // Do runs f while no request is being served. The race detector needs it around any use of the fields, as it cannot see
@@ -119,6 +136,14 @@ func (n *Node) routes() http.Handler {
 		Reply(w, http.StatusOK, api.Submitted{Job: Job})
 	})
 	mux.HandleFunc("GET /v1/jobs/{job}", func(w http.ResponseWriter, _ *http.Request) { Reply(w, http.StatusOK, n.Status) })
+	quote := func(w http.ResponseWriter, _ *http.Request) { Reply(w, http.StatusOK, n.Quote) }
+	mux.HandleFunc("POST /v1/quotes", quote)
+	mux.HandleFunc("GET /v1/jobs/{job}/quote", quote)
+	mux.HandleFunc("POST /v1/jobs/{job}/replan", func(w http.ResponseWriter, r *http.Request) {
+		n.Wishes, n.Status.Asks, n.Status.State = job.Wishes{}, false, api.Done
+		_ = json.NewDecoder(r.Body).Decode(&n.Wishes)
+		Reply(w, http.StatusOK, n.Quote.Plans[0])
+	})
 	mux.HandleFunc("POST /v1/jobs/{job}/fetched", func(http.ResponseWriter, *http.Request) { n.Status.Unfetched = false })
 	mux.HandleFunc("GET /v1/jobs/{job}/tasks", n.listTasks)
 	mux.HandleFunc("GET /v1/jobs/{job}/output", func(w http.ResponseWriter, r *http.Request) {
