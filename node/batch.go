@@ -3,7 +3,6 @@ package node
 import (
 	"cmp"
 	"context"
-	"slices"
 	"time"
 
 	"github.com/souk/souk/lrm"
@@ -39,22 +38,8 @@ func openBatchSystem(c config.Config) (b batchSystem, err error) {
 		b.driver = local.New(size, c.WorkDir)
 	default:
 		b.driver, err = detect.New(b.name, lrm.Options{Args: c.SubmitArgs, ParallelEnv: c.ParallelEnv})
-		if err == nil && !c.RequestMem {
-			b.driver = withoutMemory{b.driver}
-		}
 	}
 	return b, err
-}
-
-// withoutMemory serves a site that forbids asking for memory. Agents still account for it.
-type withoutMemory struct{ lrm.Driver }
-
-func (w withoutMemory) Submit(ctx context.Context, r lrm.Request) (string, error) {
-	r.Shape.Size.MemMB = 0
-	if i := slices.Index(r.Shape.Sbatch, job.AllMemory); i >= 0 {
-		r.Shape.Sbatch, r.Shape.Exclusive = slices.Concat(r.Shape.Sbatch[:i], r.Shape.Sbatch[i+1:]), true
-	}
-	return w.Driver.Submit(ctx, r)
 }
 
 // terms is the site's settings as the seller takes them.
@@ -76,7 +61,7 @@ func (n *node) openFleet(site string) (err error) {
 	c := n.settings
 	n.fleet, err = fleet.New(fleet.Config{
 		Driver: n.batch.driver, Local: n.batch.name == queue.Local, WorkDir: c.WorkDir, Site: site, Epoch: n.records.Epoch(),
-		Setup: c.Setup, Poll: c.Poll, Idle: c.Pilots.Idle, Blobs: n.blobs, Log: n.log,
+		Setup: c.Setup, Poll: c.Poll, Idle: c.Pilots.Idle, NoMemory: !c.RequestMem, Blobs: n.blobs, Log: n.log,
 		Notify: func(news seller.News) {
 			n.engine.Post(func(t engine.Turn) { t.Seller.Hear(t.Now, news) })
 		},

@@ -15,6 +15,7 @@ import (
 
 	"github.com/souk/souk/lrm/folder"
 	"github.com/souk/souk/lrm/proc"
+	"github.com/souk/souk/market/span"
 )
 
 // The exit codes that a shell gives when it cannot start a command.
@@ -45,7 +46,7 @@ func (c *command) close() {
 	}
 }
 
-func (t *task) command() (c *command, err error) {
+func (t *task) command(gpus span.Set) (c *command, err error) {
 	p, step, s := t.lease.program, &t.lease.Step, t.slot
 	c = &command{dir: cmp.Or(step.Chdir, s.work()), stdout: s.stdout.writer, stderr: s.stderr.writer}
 	if step.Chdir != "" {
@@ -53,7 +54,7 @@ func (t *task) command() (c *command, err error) {
 			return nil, jobError{cannotRun, fmt.Errorf("cannot run in the folder %s on %s: %w", step.Chdir, t.site.host, errors.Unwrap(err))}
 		}
 	}
-	if c.env, err = p.environment(t.number, t.gpus, c.dir); err != nil {
+	if c.env, err = p.environment(t.number, gpus, c.dir); err != nil {
 		return nil, err
 	}
 	if err := t.redirect(c); err != nil {

@@ -91,15 +91,18 @@ func (t *task) wanted() error {
 func (t *task) run() {
 	t.result = work.Result{Task: t.number, Started: time.Now()}
 	var c *command
-	var err error
-	t.filing.take(func() {
-		if err = t.slot.fill(t); err == nil {
-			c, err = t.command()
-		}
-	})
+	gpus, release, err := t.holdGPUs()
+	if err == nil {
+		t.filing.take(func() {
+			if err = t.slot.fill(t); err == nil {
+				c, err = t.command(gpus)
+			}
+		})
+	}
 	if err == nil {
 		err = t.execute(c)
 	}
+	release()
 	t.filing.take(func() {
 		if err == nil {
 			err = t.gather(c)

@@ -24,11 +24,15 @@ var (
 		"CONDOR_CONFIG",
 	}
 	// local may be needed to run the commands on this host, and is kept from jobs.
-	local = []string{
-		"PATH", "LD_LIBRARY_PATH", "TZ", "KRB5CCNAME", "X509_USER_PROXY", "XDG_RUNTIME_DIR",
-		"_CONDOR_SCHEDD_HOST", "_CONDOR_SCHEDD_NAME", "_CONDOR_COLLECTOR_HOST",
-	}
+	local = slices.Concat(ofHost, []string{"KRB5CCNAME", "X509_USER_PROXY", "XDG_RUNTIME_DIR"})
+	// ofHost is the part of local that is the same for every account.
+	ofHost = []string{"PATH", "LD_LIBRARY_PATH", "TZ", "_CONDOR_SCHEDD_HOST", "_CONDOR_SCHEDD_NAME", "_CONDOR_COLLECTOR_HOST"}
 )
+
+// Impersonal reports whether a variable leads to the batch system whichever account has it.
+func Impersonal(key string) bool {
+	return slices.Contains(settings, key) || slices.Contains(ofHost, key)
+}
 
 // Runner runs the commands of a batch system.
 type Runner struct {

@@ -16,16 +16,16 @@ func decode(payload []byte) ([]work.Event, error) {
 		return nil, err
 	}
 	for _, e := range events {
-		if err := check(e); err != nil {
+		if err := Check(e); err != nil {
 			return nil, err
 		}
 	}
 	return events, nil
 }
 
-// check refuses an event that no honest agent makes, and tames its text. One with no field set passes: it may be of a
+// Check refuses an event that no honest agent makes, and tames its text. One with no field set passes: it may be of a
 // kind that a newer agent knows.
-func check(e work.Event) error {
+func Check(e work.Event) error {
 	var kinds []error
 	if e.Hello != nil {
 		e.Hello.Host = command.Words(e.Hello.Host)

@@ -105,7 +105,7 @@ var liveliest = []lrm.State{lrm.Running, lrm.Waiting, lrm.Stuck, lrm.Ended}
 
 // listed takes the tag's jobs from a listing that succeeded.
 func (f *fate) listed(asked time.Time, jobs []lrm.Job) {
-	if f.submitting || asked.Before(f.answered) {
+	if f.tries == 0 || f.submitting || asked.Before(f.answered) {
 		return
 	}
 	f.twins = f.twins || len(jobs) > 1

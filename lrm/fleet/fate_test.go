@@ -128,3 +128,10 @@ func TestAnAllocationEndsOnlyWhenNothingCanRunAndAlwaysDoes(t *testing.T) {
 		}
 	})
 }
+
+// A slow login, or another owner's folder, can hold the first submit back for longer than a poll.
+func TestAListingBeforeTheFirstSubmitIsNoEvidence(t *testing.T) {
+	f, now := fate{pace: localPace}, time.Now()
+	f.listed(now, []lrm.Job{{Tag: tag, State: lrm.Ended}})
+	equal(t, "move", f.next(now), submit)
+}

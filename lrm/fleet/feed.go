@@ -147,7 +147,7 @@ func (f *feed) adopt(overdue bool) (ready int) {
 		group.Go(func() error {
 			defer f.fleet.copies.enter()()
 			if file.err = f.watched.Err(); file.err == nil {
-				file.err = f.fleet.config.Blobs.Adopt(file.path, *file.ref)
+				file.err = f.fleet.files.Adopt(file.path, *file.ref)
 			}
 			return nil
 		})

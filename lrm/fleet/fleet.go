@@ -36,11 +36,13 @@ import (
 	"github.com/souk/souk/store/blob"
 )
 
-// Config is what a fleet needs. Driver, WorkDir, Blobs and Notify must be set.
+// Config is what a fleet needs. Driver, WorkDir, Notify and one of Blobs and Principal must be set.
 type Config struct {
 	Driver lrm.Driver
 	// Local says that agents run on this host.
 	Local bool
+	// NoMemory serves a site that forbids asking for memory. Agents still account for it.
+	NoMemory bool
 	// WorkDir holds the allocations' folders. Several sites may share it.
 	WorkDir string
 	Site    string
@@ -58,11 +60,28 @@ type Config struct {
 	// Notify gets each allocation's news in order, and those of different allocations concurrently. While it blocks,
 	// no more is read of that allocation.
 	Notify func(seller.News)
+	// Principal is set in a fleet that runs as another account than its node (package guest).
+	Principal Principal
+}
+
+// Files is where inputs come from and results go. The methods are those of blob.Store.
+type Files interface {
+	Has(sum blob.Sum) bool
+	Export(sum blob.Sum, path string) error
+	Adopt(path string, ref blob.Ref) error
+}
+
+// A Principal is a node in another process.
+type Principal interface {
+	Files
+	// Written says that an allocation's next n orders are in its folder, and need not be given to a later fleet.
+	Written(tag work.Tag, n int)
 }
 
 // A Fleet is a site's allocations. It is safe for concurrent use.
 type Fleet struct {
 	config  Config
+	files   Files
 	pace    pace
 	ctx     context.Context
 	stop    context.CancelFunc
@@ -92,7 +111,7 @@ func New(c Config) (*Fleet, error) {
 }
 
 func newAtPace(c Config, p pace) (*Fleet, error) {
-	if c.Driver == nil || c.WorkDir == "" || c.Blobs == nil || c.Notify == nil || c.Poll < 0 || c.Idle < 0 {
+	if c.Driver == nil || c.WorkDir == "" || c.Blobs == nil && c.Principal == nil || c.Notify == nil || c.Poll < 0 || c.Idle < 0 {
 		return nil, errors.New("a fleet needs a driver, a work folder, a file store and a listener, and no negative time")
 	}
 	c.Poll, c.Idle, c.Log = cmp.Or(c.Poll, 5*time.Second), cmp.Or(c.Idle, time.Minute), cmp.Or(c.Log, slog.Default())
@@ -104,8 +123,11 @@ func newAtPace(c Config, p pace) (*Fleet, error) {
 		return nil, fmt.Errorf("cannot make the work folder; set work_dir to one that this account can write: %w", err)
 	}
 	f := &Fleet{
-		pace: p, allocations: map[work.Tag]*allocation{},
+		files: c.Blobs, pace: p, allocations: map[work.Tag]*allocation{},
 		submits: make(gate, 4), cancels: make(gate, 4), disk: make(gate, 8), copies: make(gate, 8), probes: make(gate, 4),
+	}
+	if c.Principal != nil {
+		f.files = c.Principal
 	}
 	if f.program, err = openProgram(c); err != nil {
 		return nil, fmt.Errorf("cannot find the program for agents: %w", err)

@@ -17,7 +17,7 @@ func (a *allocation) supply(files []blob.Ref) {
 	var gone error
 	err := a.fleet.pace.persist(a.watched, a.fleet.pace.stubborn, 5*time.Second, func() error {
 		for _, ref := range files {
-			if err := a.export(ref); errors.Is(err, fs.ErrNotExist) && !a.fleet.config.Blobs.Has(ref.Sum) {
+			if err := a.export(ref); errors.Is(err, fs.ErrNotExist) && !a.fleet.files.Has(ref.Sum) {
 				gone = err
 			} else if err != nil {
 				return err
@@ -50,7 +50,7 @@ func (a *allocation) export(ref blob.Ref) error {
 			if ref.Size >= largeInput && f.borrow(ref.Sum, path) {
 				return nil, nil
 			}
-			return nil, f.config.Blobs.Export(ref.Sum, path)
+			return nil, f.files.Export(ref.Sum, path)
 		})
 	}
 	return err

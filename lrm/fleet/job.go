@@ -3,11 +3,14 @@ package fleet
 import (
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/souk/souk/lrm"
 	"github.com/souk/souk/lrm/folder"
+	"github.com/souk/souk/market/job"
 	"github.com/souk/souk/negotiation"
+	"github.com/souk/souk/negotiation/work"
 )
 
 // prepare makes the folder, unless a former life of the node got as far as submitting.
@@ -26,6 +29,9 @@ func (a *allocation) prepare(first negotiation.Command, clash bool) error {
 			a.fate.claimed(agent)
 		}
 		return nil
+	}
+	if err := a.awaitTurn(); err != nil {
+		return err
 	}
 	setup := folder.Setup{Site: c.Site, Shape: a.shape, Local: c.Local, Lines: c.Setup, Idle: c.Idle, Pulse: f.pace.pulse}
 	if c.Local {
@@ -84,9 +90,21 @@ func (a *allocation) enqueue() (string, error) {
 	if err != nil {
 		return "", unsubmitted{err}
 	}
+	shape := a.shape
+	if f.config.NoMemory {
+		shape = withoutMemory(shape)
+	}
 	return f.config.Driver.Submit(f.ctx, lrm.Request{
-		Tag: a.tag, Shape: a.shape, Dir: string(a.dir), Command: []string{binary, "agent", string(a.dir)},
+		Tag: a.tag, Shape: shape, Dir: string(a.dir), Command: []string{binary, "agent", string(a.dir)},
 	})
+}
+
+func withoutMemory(s work.Shape) work.Shape {
+	s.Size.MemMB = 0
+	if i := slices.Index(s.Sbatch, job.AllMemory); i >= 0 {
+		s.Sbatch, s.Exclusive = slices.Concat(s.Sbatch[:i], s.Sbatch[i+1:]), true
+	}
+	return s
 }
 
 func (a *allocation) claim() owner {

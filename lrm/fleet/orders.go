@@ -25,6 +25,9 @@ func (a *allocation) obey(bell *journal.Bell) {
 		if len(orders) > 0 {
 			w.write(orders)
 			bell.Expect()
+			if p := a.fleet.config.Principal; p != nil && a.watched.Err() == nil {
+				p.Written(a.tag, len(orders))
+			}
 		}
 		// What cannot be removed now goes with the folder.
 		leave := a.fleet.disk.enter()
@@ -89,7 +92,8 @@ func (w *orderWriter) awaitInputs(files []blob.Ref) {
 
 // flush appends the unsent orders, however long that takes. It fails only if the allocation ends.
 func (w *orderWriter) flush() {
-	if len(w.unsent) == 0 {
+	// A lease whose inputs were cut short by Close must not be written: the next fleet will get it again.
+	if len(w.unsent) == 0 || w.watched.Err() != nil {
 		return
 	}
 	warned := false

@@ -19,8 +19,8 @@ const (
 	programPrefix = "souk-"
 )
 
-// locate returns the absolute path of a program, or of this one.
-func locate(binary string) (string, error) {
+// Locate returns the absolute path of a program, or of this one.
+func Locate(binary string) (string, error) {
 	if binary == "" {
 		return os.Executable()
 	}
@@ -45,7 +45,7 @@ type program struct {
 }
 
 func openProgram(c Config) (*program, error) {
-	binary, err := locate(c.Binary)
+	binary, err := Locate(c.Binary)
 	if err != nil {
 		return nil, err
 	}

@@ -2,10 +2,12 @@ package fleet
 
 import (
 	"errors"
+	"fmt"
 	"os"
 	"path/filepath"
 	"regexp"
 	"slices"
+	"time"
 
 	"github.com/souk/souk/lrm/folder"
 	"github.com/souk/souk/negotiation"
@@ -44,6 +46,43 @@ func (f *Fleet) Sweep(known []work.Tag) {
 			f.config.Log.Warn("cannot tidy the work folder", "error", err)
 		}
 	})
+}
+
+// Tidy reports whether no allocation of this store has a folder.
+func (f *Fleet) Tidy() bool {
+	tags, err := f.folders()
+	return err == nil && !slices.ContainsFunc(tags, func(tag work.Tag) bool { return epochOf(tag) == f.config.Epoch })
+}
+
+// awaitTurn holds a mapped account's allocation back until the folders of other origins have gone, which they do only
+// after their jobs. Its tasks could read them.
+func (a *allocation) awaitTurn() error {
+	if a.shape.RunAs == "" {
+		return nil
+	}
+	f := a.fleet
+	return f.pace.persist(a.watched, f.pace.stubborn, time.Second, func() error {
+		defer f.disk.enter()()
+		tags, err := f.folders()
+		for _, tag := range tags {
+			if shape := f.shapeOf(tag); shape.RunAs == "" || shape.Origin != a.shape.Origin {
+				return fmt.Errorf("%s still holds another owner's work; if it stays, end its job and delete it", folder.Of(f.config.WorkDir, tag))
+			}
+		}
+		return err
+	})
+}
+
+// shapeOf returns the shape of a mapped account's allocation, or zero if that is not known.
+func (f *Fleet) shapeOf(tag work.Tag) work.Shape {
+	f.mu.Lock()
+	a := f.allocations[tag]
+	f.mu.Unlock()
+	if a != nil && a.shape.RunAs != "" {
+		return a.shape
+	}
+	setup, _ := folder.Of(f.config.WorkDir, tag).Setup()
+	return setup.Shape
 }
 
 // folders lists the allocations, of any store, that have a folder.

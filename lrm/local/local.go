@@ -74,7 +74,7 @@ func (d *driver) Submit(_ context.Context, r lrm.Request) (string, error) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	cmd := exec.Command(r.Command[0], r.Command[1:]...)
-	cmd.Env = d.account().With(marker+"="+string(folder.Of(d.workDir, r.Tag)), visibleGPUs+"="+d.pickGPUs(r.Shape.Size.GPUs))
+	cmd.Env = d.account().With(marker+"="+string(folder.Of(d.workDir, r.Tag)), VisibleGPUs+"="+d.pickGPUs(r.Shape.Size.GPUs))
 	cmd.Dir, cmd.Stdout, cmd.Stderr = r.Dir, log, log
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
 	if err := cmd.Start(); err != nil {
@@ -109,7 +109,7 @@ func (d *driver) pickGPUs(n int) string {
 	names = names[:offered]
 	users := map[string]int{}
 	for _, pids := range d.search() {
-		for name := range strings.SplitSeq(login.Env(proc.Environ(pids[0])).Get(visibleGPUs), ",") {
+		for name := range strings.SplitSeq(login.Env(proc.Environ(pids[0])).Get(VisibleGPUs), ",") {
 			users[name]++
 		}
 	}

@@ -79,7 +79,7 @@ func TestNothingOfTheNodeReachesAJob(t *testing.T) {
 }
 
 func TestAllocationsGetDifferentGPUs(t *testing.T) {
-	t.Setenv(visibleGPUs, "4,GPU-b,6,7")
+	t.Setenv(VisibleGPUs, "4,GPU-b,6,7")
 	s := newSite(t)
 	var got []string
 	for _, n := range []int{2, 1, 0} {
@@ -104,7 +104,7 @@ func TestRefusals(t *testing.T) {
 
 func TestMachine(t *testing.T) {
 	for list, want := range map[string]int{"": 0, "-1": 0, "0, 1": 2, "0,-1,2": 1} {
-		t.Setenv(visibleGPUs, list)
+		t.Setenv(VisibleGPUs, list)
 		if got := Machine(); got.GPUs != want || got.CPUs < 1 || got.MemMB < 1 {
 			t.Errorf("with %q the machine has %+v", list, got)
 		}

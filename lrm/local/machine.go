@@ -11,7 +11,8 @@ import (
 	"github.com/souk/souk/market/job"
 )
 
-const visibleGPUs = "CUDA_VISIBLE_DEVICES"
+// VisibleGPUs is the variable that confines a process, and so a site, to some GPUs.
+const VisibleGPUs = "CUDA_VISIBLE_DEVICES"
 
 // Machine returns the cores, memory and GPUs that this process may use.
 func Machine() job.Resources {
@@ -44,7 +45,7 @@ func memoryMB() int {
 // gpus names the GPUs as CUDA does: those that this process was confined to, or else all that have a device.
 func gpus() []string {
 	var names []string
-	if list, confined := os.LookupEnv(visibleGPUs); confined {
+	if list, confined := os.LookupEnv(VisibleGPUs); confined {
 		for name := range strings.SplitSeq(list, ",") {
 			// CUDA stops at the first name that is not valid, and "-1" is the usual way to hide all.
 			if name = strings.TrimSpace(name); name == "" || name[0] == '-' {

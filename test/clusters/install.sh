@@ -3,7 +3,7 @@
 set -euo pipefail
 
 packages=(
-	util-linux procps iproute2 openssh-server openssh-client
+	util-linux procps iproute2 openssh-server openssh-client sudo
 	slurmctld slurmd slurm-client munge
 	gridengine-master gridengine-exec gridengine-client gcc libc6-dev
 	oar-server oar-server-pgsql oar-user oar-user-pgsql oar-node postgresql libjson-perl
