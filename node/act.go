@@ -51,7 +51,7 @@ func (n *node) send(t engine.Turn, e negotiation.Envelope) {
 
 func (n *node) fetch(ctx context.Context, f negotiation.Fetch) {
 	var end negotiation.Fetched
-	missing, err := n.files.Fetch(ctx, f.Site, f.Files)
+	missing, _, err := n.files.Fetch(ctx, f.Site, f.Files)
 	if err != nil {
 		end.Failure = err.Error()
 	} else if len(missing) > 0 {

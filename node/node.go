@@ -106,7 +106,7 @@ func (n *node) open(dir string) (err error) {
 	if err := n.keepPort(dir); err != nil {
 		return err
 	}
-	n.files = transfer.New(n.mesh, n.blobs, n.records.Room)
+	n.files = transfer.New(transfer.Config{Mesh: n.mesh, Blobs: n.blobs, Room: n.records.Room, Owner: n.mesh.Owner})
 	n.mesh.Handle(outputProtocol, n.serveOutput)
 
 	name := n.mesh.Self().Name

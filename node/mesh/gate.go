@@ -11,6 +11,7 @@ import (
 	"github.com/libp2p/go-libp2p/core/peer"
 	"github.com/libp2p/go-libp2p/core/protocol"
 	ma "github.com/multiformats/go-multiaddr"
+	manet "github.com/multiformats/go-multiaddr/net"
 	"golang.org/x/time/rate"
 )
 
@@ -32,8 +33,18 @@ func newGate(m *Mesh) *gate {
 }
 
 // Only Mesh.dial starts a dial, and it names both the peer and the addresses.
-func (*gate) InterceptPeerDial(peer.ID) bool               { return true }
-func (*gate) InterceptAddrDial(peer.ID, ma.Multiaddr) bool { return true }
+func (*gate) InterceptPeerDial(peer.ID) bool { return true }
+
+// InterceptAddrDial sees an address once its name is resolved. Another owner has no site on this machine's own network
+// link, where a cloud keeps its hosts' credentials.
+func (g *gate) InterceptAddrDial(id peer.ID, addr ma.Multiaddr) bool {
+	roster := g.mesh.trust.Roster()
+	if site, ok := roster.Member(id); !ok || site.Owner == roster.Self().Owner {
+		return true
+	}
+	ip, err := manet.ToIP(addr)
+	return err != nil || ip.IsGlobalUnicast() || ip.IsLoopback() // a route through a relay has no IP address
+}
 
 func (g *gate) InterceptAccept(network.ConnMultiaddrs) bool {
 	g.mesh.mu.Lock()

@@ -96,11 +96,11 @@ func (n *node) getsNothing(member, witness *node) {
 func TestOutsidersGetNothing(t *testing.T) {
 	t.Parallel()
 	a := start(t, "a", anyPort)
-	used := a.token(false)
+	used := a.token(Ordinary)
 	witness := start(t, "witness", noPort)
 	must(t, witness.Join(t.Context(), used))
-	expired := value(a.Invite(false, time.Millisecond))
-	guessed := value(trust.ParseToken(a.token(false)))
+	expired := value(a.Invite(Ordinary, time.Millisecond))
+	guessed := value(trust.ParseToken(a.token(Ordinary)))
 	guessed.Secret[0]++
 
 	start(t, "uninvited", noPort).getsNothing(a, witness)
@@ -110,13 +110,13 @@ func TestOutsidersGetNothing(t *testing.T) {
 		n.getsNothing(a, witness)
 	}
 
-	revoked := a.add("revoked", noPort, true)
+	revoked := a.add("revoked", noPort, Admin)
 	restart := revoked.stop()
 	must(t, a.Revoke("revoked"))
 	revoked = restart()
 	revoked.awaitExpulsion()
 	revoked.getsNothing(a, witness)
-	refused(t, revoked.Join(t.Context(), a.token(false)), "no longer accepted")
+	refused(t, revoked.Join(t.Context(), a.token(Ordinary)), "no longer accepted")
 	if got := a.Members(); len(got) != 2 {
 		t.Fatalf("the members are %v", got)
 	}
@@ -125,7 +125,7 @@ func TestOutsidersGetNothing(t *testing.T) {
 func TestGuestsAreSeenOut(t *testing.T) {
 	t.Parallel()
 	a := startWith(t, Config{Home: t.TempDir(), Name: "a", Listen: anyPort, speedup: 10})
-	b, guest := a.add("b", noPort, false), start(t, "guest", noPort)
+	b, guest := a.add("b", noPort, Ordinary), start(t, "guest", noPort)
 	kept := b.directConn(a.id)
 	must(t, guest.dial(t.Context(), a.id, dialable([]string{a.Addr()})))
 	eventually(t, "the guest is gone", func() bool { return !guest.isConnected(a.id) })
@@ -154,7 +154,7 @@ func TestAGuestMayHoldFewStreamsAndSayLittle(t *testing.T) {
 func TestABadFrameCostsOnlyItsStream(t *testing.T) {
 	t.Parallel()
 	a := start(t, "a", anyPort)
-	b := a.add("b", noPort, false)
+	b := a.add("b", noPort, Ordinary)
 	converse(t, a, b)
 	conn := b.directConn(a.id)
 	oversized := []byte{0xff, 0xff, 0xff, 0xff}
@@ -195,12 +195,12 @@ func TestUnknownFieldsAreIgnored(t *testing.T) {
 	}
 	extra := novelty{"x": {1.5}}
 	a, b := start(t, "a", anyPort), start(t, "b", noPort)
-	token := value(trust.ParseToken(a.token(false)))
+	token := value(trust.ParseToken(a.token(Ordinary)))
 	must(t, b.dial(t.Context(), a.id, dialable([]string{a.Addr()})))
 	reply := value(b.raw(a, joinProtocol, framed(struct {
 		trust.Request `msgpack:",inline"`
 		Extra         novelty
-	}{token.Request(b.trust.Roster().Self()), extra})))
+	}{b.trust.Request(token), extra})))
 	must(t, b.adopt(token.Grid, value(ReadValue[admission](bytes.NewReader(reply), maxNews))))
 	b.awaitState("a", "alive")
 

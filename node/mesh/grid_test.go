@@ -73,18 +73,18 @@ func (n *node) stop() (restart func() *node) {
 	return func() *node { return startWith(n.t, cfg) }
 }
 
-func (n *node) token(admin bool) string {
+func (n *node) token(role Role) string {
 	n.t.Helper()
-	token, err := n.Invite(admin, time.Hour)
+	token, err := n.Invite(role, time.Hour)
 	must(n.t, err)
 	return token
 }
 
 // add starts a node, whose timers run like n's, and has it join n's grid.
-func (n *node) add(name, listen string, admin bool) *node {
+func (n *node) add(name, listen string, role Role) *node {
 	n.t.Helper()
 	joiner := startWith(n.t, Config{Home: n.t.TempDir(), Name: name, Listen: listen, speedup: n.cfg.speedup})
-	must(n.t, joiner.Join(n.t.Context(), n.token(admin)))
+	must(n.t, joiner.Join(n.t.Context(), n.token(role)))
 	return joiner
 }
 

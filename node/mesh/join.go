@@ -30,15 +30,36 @@ type admission struct {
 	Addresses []trust.Record `msgpack:"addresses,omitempty"`
 }
 
+// Role is what an invitation makes of the site that uses it.
+type Role = trust.Role
+
+// The roles are described in package trust.
+const (
+	Ordinary = trust.Ordinary
+	Admin    = trust.Admin
+	Partner  = trust.Partner
+)
+
+// RoleFor returns the role that the flags --admin and --partner ask for. A partner's first site is an admin anyway.
+func RoleFor(admin, partner bool) Role {
+	switch {
+	case partner:
+		return Partner
+	case admin:
+		return Admin
+	}
+	return Ordinary
+}
+
 // Invite returns a token that admits one site until ttl has passed. This node must be running when it is used.
-func (m *Mesh) Invite(admin bool, ttl time.Duration) (string, error) {
-	token, err := m.trust.Invite(admin, ttl)
+func (m *Mesh) Invite(role Role, ttl time.Duration) (string, error) {
+	token, err := m.trust.Invite(role, ttl)
 	if err != nil {
 		return "", err
 	}
 	// This node first, then members that can pass a request on, then those that may be back by the time.
 	ids := []peer.ID{m.id}
-	for _, s := range m.greeted() {
+	for _, s := range m.helpers() {
 		ids = append(ids, s.ID)
 	}
 	for _, s := range m.trust.Roster().Members() {
@@ -108,11 +129,10 @@ func (m *Mesh) askContact(ctx context.Context, token trust.Token, contact trust.
 	if err := m.dial(ctx, id, dialable(contact.Addrs)); err != nil {
 		return admission{}, dialCause(err)
 	}
-	roster := m.trust.Roster()
-	if roster.Is(token.Grid) {
+	if m.trust.Roster().Is(token.Grid) {
 		return admission{}, nil
 	}
-	answer, err := m.requestAdmission(ctx, id, token.Request(roster.Self()))
+	answer, err := m.requestAdmission(ctx, id, m.trust.Request(token))
 	if err == nil && answer.Absent {
 		err = errors.New(answer.Refusal)
 	}

@@ -30,13 +30,16 @@ type standing struct {
 	Grid []byte `msgpack:"grid"`
 	Name string `msgpack:"name"`
 	Free bool   `msgpack:"free,omitempty"` // it may move to another grid
+	// Consent lets the caller certify the answering end, if that is free.
+	Consent []byte `msgpack:"consent,omitempty"`
 	// Records is the sender's chain. It is sent only by the answering end, to a caller of the same grid.
 	Records []trust.Record `msgpack:"records,omitempty"`
 }
 
 // Link runs a member connection over conn, such as the standard input and output of ssh, and closes conn before it
-// returns. Exactly one end is the caller. An answering node that is free to join a grid joins the caller's, if the
-// caller may invite. up is called with the other site's name once the two are Alive to each other.
+// returns. Exactly one end is the caller. An answering node that is free to join a grid joins the caller's, under the
+// caller's owner, if the caller may invite. up is called with the other site's name once the two are Alive to each
+// other.
 //
 // Link waits for the other end for as long as ctx allows, since a person may be typing a password. Once the link is up,
 // it returns nil when the link breaks, or ctx's error.
@@ -189,7 +192,7 @@ func (m *Mesh) callLink(stream io.ReadWriter, id peer.ID) error {
 			offer.Records = m.trust.Roster().Dismissal(id, other.Records)
 		}
 	case other.Free:
-		offer = m.admission(m.trust.Admit(id, other.Name))
+		offer = m.admission(m.trust.Admit(id, other.Name, other.Consent))
 	default:
 		offer.Refusal = fmt.Sprintf("%s and %s belong to different grids: a link joins members of one grid, or brings the answering site into the caller's if it is still alone", self, name)
 	}
@@ -215,6 +218,8 @@ func (m *Mesh) answerLink(stream io.ReadWriter, id peer.ID) error {
 	own := standing{Grid: roster.Grid(), Name: roster.Self().Name, Free: roster.Free()}
 	if roster.Is(other.Grid) {
 		own.Records = roster.Chain(m.id)
+	} else if own.Free {
+		own.Consent = m.trust.Consent(id)
 	}
 	offer, err := ask[admission](stream, own, maxNews)
 	if err != nil {

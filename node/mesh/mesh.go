@@ -9,7 +9,8 @@
 // probe.go).
 //
 // A key that the roster does not admit is a guest (gate.go). It has a few seconds to show certificates or to join
-// (join.go), and every other protocol is closed to it.
+// (join.go), and every other protocol is closed to it. A partner's site is a member like any other here: callers ask
+// for its owner (owner.go) and decide what it may have.
 package mesh
 
 import (
@@ -65,9 +66,11 @@ func (s State) String() string { return [...]string{"alive", "suspect", "dead"}[
 
 // Member is a site of the grid.
 type Member struct {
-	Name, ID, Owner string
-	Admin, Self     bool
-	State           State
+	Name, ID string
+	// Owner is the name of the founder, or of a partner's first site.
+	Owner       string
+	Admin, Self bool
+	State       State
 }
 
 // Mesh is one node's connection to its grid. It is safe for concurrent use.
@@ -197,7 +200,8 @@ func (m *Mesh) Revoked() []Member {
 // Expelled reports whether this node has learnt that it is no longer a member.
 func (m *Mesh) Expelled() bool { return m.trust.Roster().Expelled() }
 
-// Revoke expels a site and cuts it off. The other members hear of it now, or when they next connect to one that has.
+// Revoke expels a site and cuts it off, and with a partner's first site all of that partner's. The other members hear of
+// it now, or when they next connect to one that has.
 func (m *Mesh) Revoke(site string) error {
 	defer m.followRoster()
 	return m.trust.Revoke(site)

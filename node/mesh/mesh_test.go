@@ -13,7 +13,7 @@ func TestJoinLeavesBothAlive(t *testing.T) {
 	t.Parallel()
 	a := start(t, "a", anyPort)
 	a.Publish([]byte("before"))
-	b := a.add("b", noPort, false)
+	b := a.add("b", noPort, Ordinary)
 	if a.sees("b") != "alive" || b.sees("a") != "alive" {
 		t.Fatalf("after Join, a has %v and b has %v", a.Members(), b.Members())
 	}
@@ -27,7 +27,7 @@ func TestJoinLeavesBothAlive(t *testing.T) {
 func TestMessagesKeepTheirOrder(t *testing.T) {
 	t.Parallel()
 	a := start(t, "a", anyPort)
-	b := a.add("b", noPort, false)
+	b := a.add("b", noPort, Ordinary)
 	var want []string
 	for i := range 5000 {
 		payload := fmt.Sprint(i)
@@ -49,7 +49,7 @@ func TestMessagesKeepTheirOrder(t *testing.T) {
 func TestPortlessSitesMeetThroughAMember(t *testing.T) {
 	t.Parallel()
 	hub := start(t, "hub", anyPort)
-	a, b := hub.add("a", noPort, false), hub.add("b", noPort, false)
+	a, b := hub.add("a", noPort, Ordinary), hub.add("b", noPort, Ordinary)
 	converse(t, hub, a, b)
 
 	// Far more than libp2p lets through a relay by default.
@@ -70,7 +70,7 @@ func TestPortlessSitesMeetThroughAMember(t *testing.T) {
 func TestRestartsReconnect(t *testing.T) {
 	t.Parallel()
 	a := start(t, "a", anyPort)
-	b := a.add("b", noPort, false)
+	b := a.add("b", noPort, Ordinary)
 	id := a.Self().ID
 
 	restart := a.stop()
@@ -89,14 +89,14 @@ func TestRestartsReconnect(t *testing.T) {
 func TestPortlessInviter(t *testing.T) {
 	t.Parallel()
 	hub := start(t, "hub", anyPort)
-	laptop := hub.add("laptop", noPort, true)
-	c := laptop.add("c", noPort, false)
+	laptop := hub.add("laptop", noPort, Admin)
+	c := laptop.add("c", noPort, Ordinary)
 	if laptop.sees("c") != "alive" || c.sees("laptop") != "alive" {
 		t.Fatalf("after Join, laptop has %v and c has %v", laptop.Members(), c.Members())
 	}
 	converse(t, hub, laptop, c)
 
-	token := laptop.token(false)
+	token := laptop.token(Ordinary)
 	laptop.stop()
 	hub.awaitState("laptop", "suspect")
 	refused(t, start(t, "d", noPort).Join(t.Context(), token), "not in touch with the inviter")
@@ -118,7 +118,7 @@ func BenchmarkOpenAndStart(b *testing.B) {
 }
 
 func BenchmarkRejoin(b *testing.B) {
-	a := start(b, "a", anyPort).add("b", noPort, false)
+	a := start(b, "a", anyPort).add("b", noPort, Ordinary)
 	for b.Loop() {
 		a = a.stop()()
 		a.awaitMutual(b.Context(), value(a.named("a")).ID)

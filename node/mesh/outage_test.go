@@ -71,7 +71,7 @@ func TestALongPartitionHeals(t *testing.T) {
 	t.Parallel()
 	w := &wire{t: t}
 	hub := w.start("hub", 10)
-	a, b := hub.add("a", noPort, false), hub.add("b", noPort, false)
+	a, b := hub.add("a", noPort, Ordinary), hub.add("b", noPort, Ordinary)
 	converse(t, hub, a, b)
 	eventually(t, "memberlist knows all", a.inMemberlist(3))
 
@@ -91,7 +91,7 @@ func TestASlowLineIsKept(t *testing.T) {
 	w := &wire{t: t}
 	a := w.start("a", 4)
 	a.Handle(fileProtocol, endless)
-	b := a.add("b", noPort, false)
+	b := a.add("b", noPort, Ordinary)
 	eventually(t, "memberlist knows both", b.inMemberlist(2))
 	w.slow.Store(true)
 	for range 8 {
@@ -116,8 +116,8 @@ func TestARelayGivesWayToADirectConnection(t *testing.T) {
 	hub := startWith(t, Config{Home: t.TempDir(), Name: "hub", Listen: anyPort, speedup: 10})
 	firewall := &wire{t: t}
 	firewall.freeze()
-	a, b := firewall.start("a", 10), hub.add("b", noPort, false)
-	must(t, a.Join(t.Context(), hub.token(false)))
+	a, b := firewall.start("a", 10), hub.add("b", noPort, Ordinary)
+	must(t, a.Join(t.Context(), hub.token(Ordinary)))
 	converse(t, a, b)
 	if b.directConn(a.id) != nil {
 		t.Fatal("b got past the firewall")
@@ -132,13 +132,13 @@ func TestARelayGivesWayToADirectConnection(t *testing.T) {
 func TestTheGridRunsWithoutItsFounder(t *testing.T) {
 	t.Parallel()
 	founder := start(t, "founder", anyPort)
-	admin, b := founder.add("admin", anyPort, true), founder.add("b", noPort, false)
+	admin, b := founder.add("admin", anyPort, Admin), founder.add("b", noPort, Ordinary)
 	b.awaitAddress(admin)
 	restartFounder := founder.stop()
 
 	restartAdmin, restartB := admin.stop(), b.stop()
 	b, admin = restartB(), restartAdmin()
-	c := admin.add("c", noPort, false)
+	c := admin.add("c", noPort, Ordinary)
 	converse(t, admin, b, c)
 	converse(t, restartFounder(), admin, b, c)
 }
@@ -147,8 +147,8 @@ func TestTheGridRunsWithoutItsFounder(t *testing.T) {
 func TestJoiningAgainDoesNotWaitForTheInviter(t *testing.T) {
 	t.Parallel()
 	founder := start(t, "founder", anyPort)
-	founder.awaitAddress(founder.add("hub", anyPort, false))
-	token := founder.token(false)
+	founder.awaitAddress(founder.add("hub", anyPort, Ordinary))
+	token := founder.token(Ordinary)
 	b := start(t, "b", noPort)
 	must(t, b.Join(t.Context(), token))
 	founder.stop()
@@ -164,11 +164,11 @@ func TestJoiningAgainDoesNotWaitForTheInviter(t *testing.T) {
 func TestASiteThatMovesIsFoundAgain(t *testing.T) {
 	t.Parallel()
 	hub := start(t, "hub", anyPort)
-	a := hub.add("a", noPort, false)
+	a := hub.add("a", noPort, Ordinary)
 	converse(t, hub, a)
 	hub.stop()
 	hub = startWith(t, hub.cfg) // on another port, which a cannot know
-	token := hub.token(false)
+	token := hub.token(Ordinary)
 	must(t, a.Join(t.Context(), token))
 	a.awaitAddress(hub)
 	converse(t, hub, a.stop()())

@@ -1,7 +1,6 @@
 package mesh
 
 import (
-	"cmp"
 	"context"
 	"maps"
 	"slices"
@@ -81,11 +80,9 @@ func (r *relays) reserve() {
 	maps.DeleteFunc(r.held, func(_ peer.ID, held reservation) bool {
 		return held.conn.IsClosed() || time.Since(held.made) > renewAfter
 	})
-	// A member with a port is of more use than one without, and all nodes prefer the same ones.
+	// A member with a port is of more use than one without, and an owner's nodes all prefer the same ones.
 	var withPort, others []network.Conn
-	sites := m.greeted()
-	slices.SortFunc(sites, func(a, b *site) int { return cmp.Compare(a.ID, b.ID) })
-	for _, s := range sites {
+	for _, s := range m.helpers() {
 		switch c := m.directConn(s.ID); {
 		case c == nil:
 		case len(m.book.get(s.ID).Addrs) > 0:

@@ -12,9 +12,9 @@ import (
 func TestOnlyAdminsInviteAndRevoke(t *testing.T) {
 	t.Parallel()
 	founder := start(t, "founder", anyPort)
-	admin := founder.add("admin", anyPort, true)
-	plain := admin.add("plain", anyPort, false)
-	_, err := plain.Invite(false, time.Hour)
+	admin := founder.add("admin", anyPort, Admin)
+	plain := admin.add("plain", anyPort, Ordinary)
+	_, err := plain.Invite(Ordinary, time.Hour)
 	refused(t, err, "plain may not invite")
 	refused(t, plain.Revoke("admin"), "plain may not revoke")
 	refused(t, admin.Revoke("founder"), "cannot be revoked")
@@ -31,7 +31,7 @@ func TestOnlyAdminsInviteAndRevoke(t *testing.T) {
 func TestAnInvitationAdmitsOneOfManyAtOnce(t *testing.T) {
 	t.Parallel()
 	a := start(t, "a", anyPort)
-	token := a.token(false)
+	token := a.token(Ordinary)
 	refused(t, a.Join(t.Context(), token), "this site issued")
 	var joins sync.WaitGroup
 	for _, name := range []string{"b", "c", "d", "e"} {
@@ -51,7 +51,7 @@ func TestAnInvitationAdmitsOneOfManyAtOnce(t *testing.T) {
 func TestRevokingCutsOpenStreams(t *testing.T) {
 	t.Parallel()
 	hub := start(t, "hub", anyPort)
-	a, b := hub.add("a", noPort, false), hub.add("b", noPort, false)
+	a, b := hub.add("a", noPort, Ordinary), hub.add("b", noPort, Ordinary)
 	a.Handle(fileProtocol, endless)
 	stream := value(b.Dial(t.Context(), "a", fileProtocol))
 	must(t, stream.SetDeadline(time.Now().Add(patience)))
@@ -68,7 +68,7 @@ func TestRevokingCutsOpenStreams(t *testing.T) {
 func TestRevocationReachesASiteThatWasOff(t *testing.T) {
 	t.Parallel()
 	founder := start(t, "founder", anyPort)
-	away, carrier, out := founder.add("away", anyPort, false), founder.add("carrier", noPort, false), founder.add("out", noPort, false)
+	away, carrier, out := founder.add("away", anyPort, Ordinary), founder.add("carrier", noPort, Ordinary), founder.add("out", noPort, Ordinary)
 	carrier.awaitAddress(away)
 	out.awaitAddress(away)
 	converse(t, away, carrier, out)
@@ -88,14 +88,14 @@ func TestRevocationReachesASiteThatWasOff(t *testing.T) {
 func TestARevokedAdminCannotLetAnyoneIn(t *testing.T) {
 	t.Parallel()
 	founder := start(t, "founder", anyPort)
-	admin := founder.add("admin", anyPort, true)
-	early := admin.add("early", noPort, false)
+	admin := founder.add("admin", anyPort, Admin)
+	early := admin.add("early", noPort, Ordinary)
 	converse(t, founder, early)
 	restartAdmin, restartEarly := admin.stop(), early.stop()
 	must(t, founder.Revoke("admin"))
 	restartFounder := founder.stop()
 
-	late := restartAdmin().add("late", noPort, false)
+	late := restartAdmin().add("late", noPort, Ordinary)
 	founder = restartFounder()
 	late.awaitExpulsion()
 	late.getsNothing(founder, restartEarly())
@@ -104,8 +104,8 @@ func TestARevokedAdminCannotLetAnyoneIn(t *testing.T) {
 func TestATakenNameIsRefusedAndTheInvitationKept(t *testing.T) {
 	t.Parallel()
 	a := start(t, "a", anyPort)
-	a.add("b", noPort, false)
-	token := a.token(false)
+	a.add("b", noPort, Ordinary)
+	token := a.token(Ordinary)
 	twin := start(t, "b", noPort)
 	refused(t, twin.Join(t.Context(), token), `already has a site named "b"`)
 	must(t, a.Revoke("b"))
@@ -116,12 +116,12 @@ func TestATakenNameIsRefusedAndTheInvitationKept(t *testing.T) {
 func TestANameGivenTwiceInAPartitionGoesToTheSeniorSite(t *testing.T) {
 	t.Parallel()
 	founder := start(t, "founder", anyPort)
-	admin := founder.add("admin", anyPort, true)
+	admin := founder.add("admin", anyPort, Admin)
 	restartFounder := founder.stop()
-	junior := admin.add("x", noPort, false)
+	junior := admin.add("x", noPort, Ordinary)
 	restartAdmin, restartJunior := admin.stop(), junior.stop()
 	founder = restartFounder()
-	senior := founder.add("x", noPort, false)
+	senior := founder.add("x", noPort, Ordinary)
 
 	admin, junior = restartAdmin(), restartJunior()
 	junior.awaitExpulsion()
@@ -133,8 +133,8 @@ func TestANameGivenTwiceInAPartitionGoesToTheSeniorSite(t *testing.T) {
 
 func TestAMemberStaysInItsGrid(t *testing.T) {
 	t.Parallel()
-	b := start(t, "a", anyPort).add("b", noPort, false)
-	refused(t, b.Join(t.Context(), start(t, "other", anyPort).token(false)), "already belongs to another grid")
-	_, err := start(t, "alone", noPort).Invite(false, time.Hour)
+	b := start(t, "a", anyPort).add("b", noPort, Ordinary)
+	refused(t, b.Join(t.Context(), start(t, "other", anyPort).token(Ordinary)), "already belongs to another grid")
+	_, err := start(t, "alone", noPort).Invite(Ordinary, time.Hour)
 	refused(t, err, "no site of this grid has a port")
 }

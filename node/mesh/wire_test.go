@@ -17,7 +17,7 @@ func TestGoldenFrames(t *testing.T) {
 		"\x84\xa6member\xc3\xa6roster\xc4\x01x\xa9addresses\xc4\x01x\xa9dismissal" + list:                                  framed(welcome{true, b, b, records}),
 		"\x83\xa7records" + list + "\xa9addresses" + list + "\xa6report\x83\xa4life\x01\xa6number\x02\xa7payload\xc4\x01x": framed(news{records, records, &report{1, 2, b}}),
 		"\x84\xa7refusal\xa2no\xa6absent\xc3\xa7records" + list + "\xa9addresses" + list:                                   framed(admission{"no", true, records, records}),
-		"\x84\xa4grid\xc4\x01x\xa4name\xa1n\xa4free\xc3\xa7records" + list:                                                 framed(standing{b, "n", true, records}),
+		"\x85\xa4grid\xc4\x01x\xa4name\xa1n\xa4free\xc3\xa7consent\xc4\x01x\xa7records" + list:                             framed(standing{b, "n", true, b, records}),
 		"\x84\xa2id\xc4\x01x\xa6number\x07\xa5addrs\x91\xa3h:1\xa6relays\x91\xc4\x01x":                                     framed(announcement{b, 7, []string{"h:1"}, [][]byte{b}}),
 	} {
 		if want = string([]byte{0, 0, 0, byte(len(want))}) + want; string(got) != want {

@@ -59,7 +59,7 @@ func (s *Server) invite(r *http.Request) (api.Invitation, error) {
 	if invite.Expires < 0 || invite.Expires > job.InSeconds(job.MaxTime) {
 		return api.Invitation{}, badRequest("an invitation cannot last %g seconds", invite.Expires)
 	}
-	token, err := s.Mesh.Invite(invite.Admin, cmp.Or(invite.Expires.Duration(), 24*time.Hour))
+	token, err := s.Mesh.Invite(mesh.RoleFor(invite.Admin, invite.Partner), cmp.Or(invite.Expires.Duration(), 24*time.Hour))
 	return api.Invitation{Token: token}, blame(http.StatusConflict, err)
 }
 

@@ -26,7 +26,7 @@ const (
 
 // A download is one stream to a site. One goroutine asks, one receives, and a few commit.
 type download struct {
-	*Transfer
+	*source
 	conn  net.Conn
 	asked chan incoming
 	// finishing holds the work that need not hold up the stream. Its failures concern one file, so the rest go on.
@@ -40,24 +40,24 @@ type incoming struct {
 }
 
 // download fetches those of refs that no other call has claimed, and tells deny of each that the site lacks.
-func (t *Transfer) download(ctx context.Context, site string, refs []blob.Ref, deny func(blob.Sum)) error {
-	if err := t.room(); err != nil {
+func (s *source) download(ctx context.Context, refs []blob.Ref, deny func(blob.Sum)) error {
+	if err := s.cfg.Room(); err != nil {
 		return err
 	}
-	opened := t.streams(site).opened
+	opened := s.streams(s.site).opened
 	if err := opened.Acquire(ctx, 1); err != nil {
 		return err
 	}
 	defer opened.Release(1)
-	opening, cancel := context.WithTimeout(ctx, t.stall)
+	opening, cancel := context.WithTimeout(ctx, s.stall)
 	defer cancel()
-	conn, err := t.mesh.Dial(opening, site, protocol)
+	conn, err := s.cfg.Mesh.Dial(opening, s.site, protocol)
 	if err != nil {
 		return err
 	}
 	defer mesh.Abort(conn)
 
-	d := &download{Transfer: t, conn: conn, asked: make(chan incoming, window)}
+	d := &download{source: s, conn: conn, asked: make(chan incoming, window)}
 	d.finishing.SetLimit(maxCommits)
 	halves, live := errgroup.WithContext(ctx)
 	context.AfterFunc(live, func() { mesh.Abort(conn) })
@@ -80,11 +80,11 @@ func (d *download) ask(ctx context.Context, refs []blob.Ref) error {
 		if !d.claim(ref.Sum) {
 			continue
 		}
-		if d.blobs.Has(ref.Sum) {
+		if d.mayReuse(ref.Sum) && d.cfg.Blobs.Has(ref.Sum) {
 			d.release(ref.Sum)
 			continue
 		}
-		partial, err := d.blobs.Partial(ref.Sum)
+		partial, err := d.partial(ref.Sum)
 		if err != nil {
 			d.release(ref.Sum)
 			return err
@@ -129,10 +129,11 @@ func (d *download) receive(deny func(blob.Sum)) error {
 // fill writes the rest of a file, and never more than its size, whatever the site sends.
 func (d *download) fill(in incoming, r io.Reader) error {
 	for in.partial.Size() < in.Size {
-		if err := d.room(); err != nil {
+		if err := d.cfg.Room(); err != nil {
 			return err
 		}
-		if _, err := io.CopyN(in.partial, r, min(in.Size-in.partial.Size(), roomEvery)); err != nil {
+		n, err := io.CopyN(in.partial, r, min(in.Size-in.partial.Size(), roomEvery))
+		if d.moved += n; err != nil {
 			return err
 		}
 	}
@@ -142,7 +143,9 @@ func (d *download) fill(in incoming, r io.Reader) error {
 func (d *download) commit(in incoming) error {
 	defer d.leave(in)
 	err := in.partial.Commit()
-	if errors.Is(err, blob.ErrMismatch) && in.From > 0 {
+	if err == nil {
+		d.credit(in.Sum)
+	} else if errors.Is(err, blob.ErrMismatch) && in.From > 0 {
 		return nil // A crash may have damaged the old part. It is gone now, so the next round starts from nothing.
 	}
 	return err

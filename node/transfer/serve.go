@@ -2,6 +2,7 @@ package transfer
 
 import (
 	"bufio"
+	"context"
 	"errors"
 	"fmt"
 	"io"
@@ -39,21 +40,42 @@ func (t *Transfer) serve(from string, conn net.Conn) {
 		return
 	}
 	defer served.Release(1)
+	mayHave, err := t.access(from)
+	if err != nil {
+		// Not "missing", which is final. The cause is no business of another owner's.
+		_ = mesh.WriteValue(conn, answer{Refusal: "it cannot tell just now which files it shares"})
+		return
+	}
 	defer mesh.Abort(conn) // the other site ends the stream only when it has read all that it wants
 	w := bufio.NewWriterSize(conn, sendBuffer)
 	for {
 		asked, err := mesh.ReadValue[want](conn, maxFrame)
-		if err != nil || t.send(w, asked) != nil || w.Flush() != nil {
+		if err != nil || t.send(w, asked, mayHave(asked.Sum)) != nil || w.Flush() != nil {
 			return
 		}
 	}
 }
 
-func (t *Transfer) send(w io.Writer, asked want) error {
+// access returns the test for which files a site may have.
+func (t *Transfer) access(site string) (mayHave func(blob.Sum) bool, err error) {
+	_, foreign := t.cfg.Owner(site)
+	var shared map[blob.Sum]bool
+	if foreign && t.cfg.Shared != nil {
+		ctx, cancel := context.WithTimeout(context.Background(), t.stall)
+		defer cancel()
+		shared, err = t.cfg.Shared(ctx, site)
+	}
+	return func(sum blob.Sum) bool { return !foreign || shared[sum] }, err
+}
+
+func (t *Transfer) send(w io.Writer, asked want, allowed bool) error {
 	if !asked.Sum.Valid() || asked.Size <= 0 || asked.From < 0 || asked.From > asked.Size {
 		return errors.New("malformed want")
 	}
-	f, err := t.blobs.Open(blob.Ref{Sum: asked.Sum, Size: asked.Size})
+	if !allowed {
+		return mesh.WriteValue(w, answer{Missing: true})
+	}
+	f, err := t.cfg.Blobs.Open(blob.Ref{Sum: asked.Sum, Size: asked.Size})
 	if isAbsent(err) {
 		return mesh.WriteValue(w, answer{Missing: true})
 	} else if err != nil {

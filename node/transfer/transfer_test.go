@@ -24,9 +24,10 @@ import (
 // site is a real node on loopback.
 type site struct {
 	*Transfer
-	t    testing.TB
-	dir  string
-	sent atomic.Int64 // bytes served
+	t      testing.TB
+	dir    string
+	sent   atomic.Int64 // bytes served
+	shared atomic.Pointer[func(context.Context, string) (map[blob.Sum]bool, error)]
 }
 
 type countingWriter struct {
@@ -50,14 +51,22 @@ func newSite(t testing.TB, name, listen string) *site {
 	m := ok(mesh.Open(mesh.Config{Home: t.TempDir(), Name: name, Listen: listen}))
 	t.Cleanup(func() { m.Close() })
 	s := &site{t: t, dir: t.TempDir()}
-	s.Transfer = New(m, ok(blob.Open(s.dir)), func() error { return nil })
+	s.share()
+	s.Transfer = New(Config{
+		Mesh: m, Blobs: ok(blob.Open(s.dir)), Room: func() error { return nil }, Owner: m.Owner,
+		Shared: func(ctx context.Context, site string) (map[blob.Sum]bool, error) {
+			return (*s.shared.Load())(ctx, site)
+		},
+	})
 	m.Start()
 	return s
 }
 
-func (s *site) add(name string) *site {
+func (s *site) add(name string) *site { return s.addAs(name, mesh.Ordinary) }
+
+func (s *site) addAs(name string, role mesh.Role) *site {
 	joiner := newSite(s.t, name, "")
-	if err := joiner.mesh.Join(s.t.Context(), ok(s.mesh.Invite(false, time.Hour))); err != nil {
+	if err := joiner.cfg.Mesh.Join(s.t.Context(), ok(s.cfg.Mesh.Invite(role, time.Hour))); err != nil {
 		s.t.Fatal(err)
 	}
 	return joiner
@@ -71,10 +80,10 @@ func pair(t testing.TB) (source, sink *site) {
 
 // intercept has the site pass each want through f, which may write what it likes. The rest is served as usual.
 func (s *site) intercept(f func(asked want, conn net.Conn) (handled bool)) {
-	s.mesh.Handle(protocol, func(_ string, conn net.Conn) {
+	s.cfg.Mesh.Handle(protocol, func(_ string, conn net.Conn) {
 		for {
 			asked, err := mesh.ReadValue[want](conn, maxFrame)
-			if err != nil || !f(asked, conn) && s.send(countingWriter{conn, &s.sent}, asked) != nil {
+			if err != nil || !f(asked, conn) && s.send(countingWriter{conn, &s.sent}, asked, true) != nil {
 				return
 			}
 		}
@@ -90,7 +99,7 @@ func content(seed, size int) []byte {
 }
 
 func (s *site) put(seed, size int) blob.Ref {
-	return ok(s.blobs.Put(bytes.NewReader(content(seed, size))))
+	return ok(s.cfg.Blobs.Put(bytes.NewReader(content(seed, size))))
 }
 
 func (s *site) putMany(n, size int) (refs []blob.Ref) {
@@ -100,15 +109,24 @@ func (s *site) putMany(n, size int) (refs []blob.Ref) {
 	return refs
 }
 
+// moves fetches refs, and returns how many bytes that took.
+func (s *site) moves(from string, refs ...blob.Ref) int64 {
+	s.t.Helper()
+	missing, moved, err := s.Fetch(s.t.Context(), from, refs)
+	if err != nil || missing != nil {
+		s.t.Errorf("Fetch: missing %v, error %v", missing, err)
+	}
+	return moved
+}
+
 // gets checks that fetching refs puts their true content on disk.
 func (s *site) gets(from string, refs ...blob.Ref) {
 	s.t.Helper()
-	if missing, err := s.Fetch(s.t.Context(), from, refs); err != nil || missing != nil {
-		s.t.Errorf("Fetch: missing %v, error %v", missing, err)
+	if s.moves(from, refs...); s.t.Failed() {
 		return
 	}
 	for _, ref := range blob.Files(refs...) {
-		f := ok(s.blobs.Open(ref))
+		f := ok(s.cfg.Blobs.Open(ref))
 		if got := ok(blob.SumOf(f)); got.Sum != ref.Sum {
 			s.t.Errorf("file %s has the sum %s", ref.Sum, got.Sum)
 		}
@@ -118,7 +136,7 @@ func (s *site) gets(from string, refs ...blob.Ref) {
 
 func (s *site) fails(from, want string, refs ...blob.Ref) {
 	s.t.Helper()
-	if _, err := s.Fetch(s.t.Context(), from, refs); err == nil || !strings.Contains(err.Error(), want) {
+	if _, _, err := s.Fetch(s.t.Context(), from, refs); err == nil || !strings.Contains(err.Error(), want) {
 		s.t.Fatalf("got error %v, want one with %q", err, want)
 	}
 }
@@ -155,14 +173,14 @@ func TestMissing(t *testing.T) {
 		{"sink", []blob.Sum{nowhere.Sum, resized.Sum, there.Sum}},
 		{"source", []blob.Sum{nowhere.Sum, resized.Sum}},
 	} {
-		missing, err := sink.Fetch(t.Context(), c.from, []blob.Ref{nowhere, here, resized, nowhere, there})
+		missing, _, err := sink.Fetch(t.Context(), c.from, []blob.Ref{nowhere, here, resized, nowhere, there})
 		if err != nil || !slices.Equal(missing, c.want) {
 			t.Errorf("from %s: missing %v, error %v; want %v", c.from, missing, err, c.want)
 		}
 	}
 	sink.gets("sink", there)
 	there.Size--
-	if missing, err := sink.Fetch(t.Context(), "source", []blob.Ref{there}); err != nil || len(missing) != 1 {
+	if missing, _, err := sink.Fetch(t.Context(), "source", []blob.Ref{there}); err != nil || len(missing) != 1 {
 		t.Errorf("a stored file under a wrong size: missing %v, error %v", missing, err)
 	}
 	sink.fails("source", "malformed", blob.Ref{Sum: "../key", Size: 1})
@@ -204,7 +222,7 @@ func TestAWaitingCallTakesOverFromOneThatIsCancelled(t *testing.T) {
 		time.AfterFunc(20*time.Millisecond, cancel)
 		sink.gets("source", ref)
 	})
-	if _, err := sink.Fetch(ctx, "source", []blob.Ref{ref}); !errors.Is(err, context.Canceled) {
+	if _, _, err := sink.Fetch(ctx, "source", []blob.Ref{ref}); !errors.Is(err, context.Canceled) {
 		t.Errorf("got error %v, want a cancellation", err)
 	}
 	second.Wait()
@@ -218,7 +236,7 @@ func TestWantsArePipelined(t *testing.T) {
 	source.intercept(func(asked want, conn net.Conn) bool {
 		if held = append(held, asked); len(held) == len(refs) {
 			for _, w := range held {
-				ok(0, source.send(conn, w))
+				ok(0, source.send(conn, w, true))
 			}
 		}
 		return true
@@ -249,9 +267,7 @@ func TestADamagedPartIsFetchedAgain(t *testing.T) {
 	source, sink := pair(t)
 	for seed, length := range []int{500, 1000, 2000} {
 		ref := source.put(seed, 1000)
-		partial := ok(sink.blobs.Partial(ref.Sum))
-		ok(partial.Write(make([]byte, length)))
-		partial.Close()
+		sink.begin(ref, make([]byte, length))
 		sink.gets("source", ref)
 	}
 }
@@ -263,7 +279,7 @@ func TestABadFileIsRefusedAndTheRestArrive(t *testing.T) {
 	path := filepath.Join(source.dir, string(refs[0].Sum))
 	ok(0, errors.Join(os.Remove(path), os.WriteFile(path, make([]byte, 1000), 0o600)))
 	sink.fails("source", blob.ErrMismatch.Error(), refs...)
-	if sink.blobs.Has(refs[0].Sum) {
+	if sink.cfg.Blobs.Has(refs[0].Sum) {
 		t.Fatal("the wrong content was stored")
 	}
 	sink.gets("sink", refs[1:]...)
@@ -279,7 +295,7 @@ func TestBadAnswers(t *testing.T) {
 		"\x00\x00\x00\x0c\x81\xa7refusal\xa2\x1bc": `"\x1bc"`,
 		"\x00\x00\x00\x01\x80short":                "the stream broke",
 	} {
-		source.mesh.Handle(protocol, func(_ string, conn net.Conn) {
+		source.cfg.Mesh.Handle(protocol, func(_ string, conn net.Conn) {
 			ok(mesh.ReadValue[struct{}](conn, maxFrame))
 			ok(io.WriteString(conn, reply))
 		})
@@ -292,7 +308,7 @@ func TestBadWantsCostOnlyTheStream(t *testing.T) {
 	source, sink := pair(t)
 	ref := source.put(1, 1000)
 	for _, bad := range []want{{}, {Sum: "../key", Size: 1}, {Sum: ref.Sum}, {ref.Sum, 1000, -1}, {ref.Sum, 1000, 1001}} {
-		conn := ok(sink.mesh.Dial(t.Context(), "source", protocol))
+		conn := ok(sink.cfg.Mesh.Dial(t.Context(), "source", protocol))
 		ok(0, mesh.WriteValue(conn, bad))
 		if got, err := io.ReadAll(conn); err == nil || len(got) > 0 {
 			t.Errorf("%+v got %d bytes and error %v", bad, len(got), err)
@@ -306,7 +322,7 @@ func TestRoom(t *testing.T) {
 	source, sink := pair(t)
 	ref := source.put(1, roomEvery+1000)
 	var looks atomic.Int32
-	sink.room = func() error {
+	sink.cfg.Room = func() error {
 		if looks.Add(-1) < 0 {
 			return errors.New("the disk is full")
 		}
@@ -332,7 +348,7 @@ func TestStreamsAreBounded(t *testing.T) {
 
 	greedy := source.add("greedy")
 	for range maxServed {
-		conn := ok(greedy.mesh.Dial(t.Context(), "source", protocol))
+		conn := ok(greedy.cfg.Mesh.Dial(t.Context(), "source", protocol))
 		ok(0, mesh.WriteValue(conn, want{Sum: refs[0].Sum, Size: 1000}))
 		ok(mesh.ReadValue[answer](conn, maxFrame))
 	}
@@ -346,10 +362,10 @@ func TestThroughARelayUntilRevoked(t *testing.T) {
 	a, b := hub.add("a"), hub.add("b")
 	b.gets("a", a.put(1, 3<<20))
 
-	ok(0, hub.mesh.Revoke("b"))
+	ok(0, hub.cfg.Mesh.Revoke("b"))
 	secret := hub.put(2, 1000)
 	b.fails("hub", "cannot fetch", secret)
-	if b.blobs.Has(secret.Sum) {
+	if b.cfg.Blobs.Has(secret.Sum) {
 		t.Fatal("a revoked site got a file")
 	}
 }
@@ -373,7 +389,7 @@ func BenchmarkFetch(b *testing.B) {
 			refs := source.putMany(c.files, c.size)
 			b.SetBytes(int64(c.files * c.size))
 			for b.Loop() {
-				ok(sink.Fetch(b.Context(), "source", refs))
+				sink.moves("source", refs...)
 				b.StopTimer()
 				for _, ref := range refs {
 					ok(0, os.Remove(filepath.Join(sink.dir, string(ref.Sum))))

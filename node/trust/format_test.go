@@ -33,7 +33,7 @@ func TestGoldenBytes(t *testing.T) {
 	value(0, Save(s.Folder, keyFile, value(founder.key.Raw())))
 	value(0, s.commit(r, []invitation{{Secret: token.Secret, Admin: true, Expires: 1 << 40, UsedBy: []byte(admin.id)}}))
 
-	got := fmt.Sprintf("token\n%s\n\nrequest\n%s", value(token.Encode()), hex.Dump(value(codec.Encode(token.Request(Site{ID: admin.id, Name: "admin"})))))
+	got := fmt.Sprintf("token\n%s\n\nrequest\n%s", value(token.Encode()), hex.Dump(value(codec.Encode(token.request(Site{ID: admin.id, Name: "admin"})))))
 	for _, name := range []string{keyFile, rosterFile} {
 		got += fmt.Sprintf("\n%s\n%s", name, hex.Dump(value(os.ReadFile(filepath.Join(s.dir, name)))))
 	}

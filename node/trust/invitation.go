@@ -20,12 +20,35 @@ const (
 	remembered = 7 * 24 * time.Hour
 )
 
+// Role is what an invitation makes of the site that uses it.
+type Role int
+
+const (
+	// Ordinary is one more site of the inviter's owner.
+	Ordinary Role = iota
+	// Admin is such a site that may also invite and revoke.
+	Admin
+	// Partner is the first site, and an admin, of a new owner that takes its name.
+	Partner
+)
+
 // invitation is the inviter's half of a token.
 type invitation struct {
 	Secret  []byte `msgpack:"secret"`
 	Admin   bool   `msgpack:"admin,omitempty"`
+	Partner bool   `msgpack:"partner,omitempty"`
 	Expires int64  `msgpack:"expires"` // Unix milliseconds
 	UsedBy  []byte `msgpack:"used_by,omitempty"`
+}
+
+func (i invitation) role() Role {
+	switch {
+	case i.Partner:
+		return Partner
+	case i.Admin:
+		return Admin
+	}
+	return Ordinary
 }
 
 // Request asks an inviter for a certificate. It proves knowledge of the token's secret without showing it, so a member
@@ -35,6 +58,7 @@ type Request struct {
 	Key     []byte `msgpack:"key"`
 	Name    string `msgpack:"name"`
 	Proof   []byte `msgpack:"proof"`
+	Consent []byte `msgpack:"consent,omitempty"`
 }
 
 func (r Request) proof(secret []byte) []byte {
@@ -43,20 +67,34 @@ func (r Request) proof(secret []byte) []byte {
 	return mac.Sum(nil)
 }
 
-// Request returns the request with which site takes up the invitation.
-func (t Token) Request(site Site) Request {
+// Request returns the request with which this node takes up an invitation.
+func (s *Store) Request(t Token) Request {
+	r := t.request(s.Roster().Self())
+	r.Consent = s.Consent(peer.ID(t.Inviter))
+	return r
+}
+
+// Consent returns this node's word that issuer may certify it.
+func (s *Store) Consent(issuer peer.ID) []byte {
+	return s.Sign(consentPurpose, consent(issuer, s.Roster().Self().Name))
+}
+
+func (t Token) request(site Site) Request {
 	r := Request{Inviter: t.Inviter, Key: []byte(site.ID), Name: site.Name}
 	r.Proof = r.proof(t.Secret)
 	return r
 }
 
 // Invite opens an invitation for one site. The caller adds the token's contacts.
-func (s *Store) Invite(admin bool, ttl time.Duration) (Token, error) {
+func (s *Store) Invite(role Role, ttl time.Duration) (Token, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	r, now := s.Roster(), time.Now()
 	if err := r.checkAdmin("invite"); err != nil {
 		return Token{}, err
+	}
+	if role == Partner && r.self.first != nil {
+		return Token{}, fmt.Errorf("%s is a partner's site and may invite only sites of its own owner: ask the founder, %s, to invite another partner", r.self.Name, r.entries[0].Name)
 	}
 	if ttl <= 0 {
 		return Token{}, fmt.Errorf("an invitation must last for some time, not %s", ttl)
@@ -69,7 +107,7 @@ func (s *Store) Invite(admin bool, ttl time.Duration) (Token, error) {
 	}
 	secret := make([]byte, secretSize)
 	rand.Read(secret)
-	if err := s.commit(r, append(kept, invitation{Secret: secret, Admin: admin, Expires: now.Add(ttl).UnixMilli()})); err != nil {
+	if err := s.commit(r, append(kept, invitation{Secret: secret, Admin: role == Admin, Partner: role == Partner, Expires: now.Add(ttl).UnixMilli()})); err != nil {
 		return Token{}, err
 	}
 	return Token{Grid: r.Grid(), Inviter: []byte(s.id), Secret: secret}, nil
@@ -94,5 +132,5 @@ func (s *Store) Redeem(req Request) error {
 		return fmt.Errorf("the invitation expired at %s: ask for a new one from `souk invite`", expires.UTC().Format(time.RFC3339))
 	}
 	found.UsedBy = req.Key
-	return s.admit(peer.ID(req.Key), req.Name, found.Admin, invitations)
+	return s.admit(peer.ID(req.Key), req.Name, req.Consent, found.role(), invitations)
 }

@@ -53,18 +53,22 @@ func (r Record) hash() hash {
 const (
 	certificate = "certificate"
 	revocation  = "revocation"
+	// A confirmation is the word of the founder's owner that a name and a key are a partner's.
+	confirmation = "confirmation"
 )
 
 // statement is the body of a roster record.
 type statement struct {
 	Kind   string `msgpack:"kind"`
 	Parent []byte `msgpack:"parent,omitempty"` // hash of the signer's certificate; empty in the founder's own
-	Key    []byte `msgpack:"key"`              // the peer id that is admitted or revoked
-	Time   int64  `msgpack:"time"`             // the signer's clock; only ranks certificates of equal depth
+	Key    []byte `msgpack:"key"`              // the peer id that is admitted, revoked or confirmed
+	Time   int64  `msgpack:"time"`             // the signer's clock; only ranks records of equal depth
 
 	Name  string `msgpack:"name,omitempty"`
 	Owner string `msgpack:"owner,omitempty"`
 	Admin bool   `msgpack:"admin,omitempty"`
+	// Consent is Key's own signature, which a certificate needs if a partner signs it.
+	Consent []byte `msgpack:"consent,omitempty"`
 
 	// Keep lists the records signed by the revoked key that stay valid. A list, unlike a date, cannot be got round by
 	// backdating.
@@ -86,6 +90,7 @@ type entry struct {
 	hash   hash
 	id     peer.ID
 	issuer *entry // nil for the founder
+	first  *entry // in a certificate for a partner's site, that of the partner's first site
 	depth  int
 }
 
@@ -99,20 +104,40 @@ func verify(record Record, grid hash, known map[hash]*entry) *entry {
 	if key, err := e.id.ExtractPublicKey(); err != nil || key.Type() != crypto.Ed25519 {
 		return nil
 	}
-	signer, owner := e.id, e.Name
+	signer := e.id
 	if e.hash != grid {
 		if e.issuer = known[hash(e.Parent)]; e.issuer == nil || e.issuer.Kind != certificate || !e.issuer.Admin {
 			return nil
 		}
-		signer, owner, e.depth = e.issuer.id, e.issuer.Owner, e.issuer.depth+1
+		signer = e.issuer.id
 	}
-	// A certificate for another owner is refused: taking it for one of ours would give it too much.
-	admits := e.Kind == certificate && e.depth < maxDepth && e.Owner == owner && job.CheckSiteName(e.Name) == nil
-	revokes := e.Kind == revocation && e.issuer != nil
-	if (admits || revokes) && record.SealedBy(signer, rosterPurpose) {
+	if e.place() && record.SealedBy(signer, rosterPurpose) {
 		return e
 	}
 	return nil
+}
+
+// place sets e's depth and partner, and reports whether its issuer may say such a thing at all.
+func (e *entry) place() bool {
+	named := job.CheckSiteName(e.Name) == nil
+	if e.issuer == nil {
+		return e.Kind == certificate && named && e.Owner == e.Name
+	}
+	if e.Kind == confirmation {
+		return named && !e.byPartner() // its depth stays 0, so that the earliest counts, whichever admin signed it
+	}
+	e.depth = e.issuer.depth + 1
+	switch {
+	case e.Kind != certificate:
+		return e.Kind == revocation
+	case !named || e.depth >= maxDepth:
+		return false
+	case e.Owner == e.issuer.Owner:
+		e.first = e.issuer.first
+		return !e.byPartner() || e.consented()
+	}
+	e.first = e
+	return !e.byPartner() && e.Owner == e.Name && e.Admin
 }
 
 func (e *entry) keeps(other *entry) bool {
@@ -129,8 +154,21 @@ func (e *entry) chain() []Record {
 
 func (e *entry) site() Site { return Site{Name: e.Name, ID: e.id, Owner: e.Owner, Admin: e.Admin} }
 
-// bySeniority orders entries: nearer to the founder first, then older first. Nobody can issue a certificate that is
-// senior to their own.
+// tier ranks e by how far it rests on the founder's owner.
+func (e *entry) tier() int {
+	switch {
+	case e.byPartner():
+		return 3
+	case e.Kind == confirmation:
+		return 2
+	case e.first != nil:
+		return 1
+	}
+	return 0
+}
+
+// bySeniority orders entries: by tier, then nearer to the founder first, then older first. Nobody can issue a
+// certificate that is senior to their own.
 func bySeniority(a, b *entry) int {
-	return cmp.Or(cmp.Compare(a.depth, b.depth), cmp.Compare(a.Time, b.Time), cmp.Compare(a.hash, b.hash))
+	return cmp.Or(cmp.Compare(a.tier(), b.tier()), cmp.Compare(a.depth, b.depth), cmp.Compare(a.Time, b.Time), cmp.Compare(a.hash, b.hash))
 }

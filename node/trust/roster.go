@@ -15,7 +15,7 @@ import (
 type Site struct {
 	Name  string
 	ID    peer.ID
-	Owner string
+	Owner string // the name of the founder, or of a partner's first site
 	Admin bool
 }
 
@@ -26,16 +26,26 @@ type Roster struct {
 
 	entries     []*entry // those in force, by seniority, so each follows its issuer
 	known       map[hash]*entry
-	certs       map[peer.ID]*entry // each key's most senior certificate
+	certs       map[peer.ID]*entry // each key's most senior certificate from the owner that it belongs to
 	revocations map[peer.ID][]*entry
 	members     map[string]*entry
 	digest      hash
+
+	names     map[string]*entry // the entry that gave each name to an owner
+	keys      map[peer.ID]*entry
+	namesakes map[string]*entry // a second partner of the same name
 }
 
+// newRoster takes this node's owner from the last certificate that records hold for it.
 func newRoster(grid []byte, self peer.ID, records []Record) (*Roster, error) {
 	r := &Roster{grid: hash(grid)}
 	pool := r.pool(records)
-	if r.self = certificateOf(self, pool); r.self == nil {
+	for _, record := range records {
+		if e := pool[record.hash()]; e != nil && e.Kind == certificate && e.id == self {
+			r.self = e
+		}
+	}
+	if r.self == nil {
 		return nil, errors.New("it holds no certificate for this site's key")
 	}
 	return r.judge(pool), nil
@@ -81,6 +91,7 @@ func (r *Roster) judge(pool map[hash]*entry) *Roster {
 	next := &Roster{
 		grid: r.grid, self: r.self,
 		known: map[hash]*entry{}, certs: map[peer.ID]*entry{}, revocations: map[peer.ID][]*entry{}, members: map[string]*entry{},
+		names: map[string]*entry{}, keys: map[peer.ID]*entry{}, namesakes: map[string]*entry{},
 	}
 	sorted := slices.SortedFunc(maps.Values(pool), bySeniority)
 	revokes := map[hash][]*entry{}
@@ -89,18 +100,22 @@ func (r *Roster) judge(pool map[hash]*entry) *Roster {
 			revokes[e.issuer.hash] = append(revokes[e.issuer.hash], e)
 		}
 	}
-	seated := map[peer.ID]bool{}
-	for _, cert := range sorted {
-		if cert.Kind != certificate || !next.authorises(cert) || len(next.certs) == maxCertificates {
+	seated, spent := map[peer.ID]bool{}, allowances{}
+	for _, e := range sorted {
+		full := len(next.certs) == maxCertificates && e.Kind == certificate && !e.byPartner()
+		if e.Kind == revocation || full || !next.authorises(e) || !spent.spend(e) {
 			continue
 		}
-		next.known[cert.hash] = cert
-		next.certs[cert.id] = cmp.Or(next.certs[cert.id], cert)
-		seated[cert.id] = seated[cert.id] || cert.Admin
-		for _, e := range revokes[cert.hash] {
-			if !seated[e.id] && next.authorises(e) {
-				next.known[e.hash] = e
-				next.revocations[e.id] = append(next.revocations[e.id], e)
+		next.known[e.hash] = e
+		next.claim(e)
+		if e.Kind == certificate && next.keys[e.id].Owner == e.Owner {
+			next.certs[e.id] = cmp.Or(next.certs[e.id], e)
+			seated[e.id] = seated[e.id] || e.Admin
+		}
+		for _, revoked := range revokes[e.hash] {
+			if !seated[revoked.id] && next.authorises(revoked) && spent.spend(revoked) {
+				next.known[revoked.hash] = revoked
+				next.revocations[revoked.id] = append(next.revocations[revoked.id], revoked)
 			}
 		}
 	}
@@ -111,12 +126,15 @@ func (r *Roster) judge(pool map[hash]*entry) *Roster {
 		}
 		next.entries = append(next.entries, e)
 		digest.Write([]byte(e.hash))
-		if next.certs[e.id] == e && len(next.revocations[e.id]) == 0 {
+		if next.certs[e.id] == e && len(next.against(e)) == 0 && next.entitled(e) && next.ownerStands(e) {
 			next.members[e.Name] = cmp.Or(next.members[e.Name], e)
 		}
 	}
 	next.digest = hash(digest.Sum(nil))
-	next.self = cmp.Or(next.certs[r.self.id], r.self)
+	// A site runs its owner's jobs as its own, so not even the founder may hand it to another owner.
+	if cert := next.certs[r.self.id]; cert != nil && cert.Owner == r.self.Owner {
+		next.self = cert
+	}
 	return next
 }
 
@@ -126,12 +144,22 @@ func (r *Roster) authorises(e *entry) bool {
 		return true
 	}
 	voids := func(revoked *entry) bool { return !revoked.keeps(e) }
-	return r.known[e.issuer.hash] != nil && !slices.ContainsFunc(r.revocations[e.issuer.id], voids)
+	return r.known[e.issuer.hash] != nil && !slices.ContainsFunc(r.against(e.issuer), voids)
 }
 
+// against returns the revocations that put cert out: those of its key, and those of its partner's first site.
+func (r *Roster) against(cert *entry) []*entry {
+	all := r.revocations[cert.id]
+	if cert.first != nil && cert.first.id != cert.id {
+		all = slices.Concat(all, r.revocations[cert.first.id])
+	}
+	return slices.DeleteFunc(slices.Clone(all), func(e *entry) bool { return !e.issuer.governs(cert) })
+}
+
+// signedBy returns what revoking id would void: what it signed, and for a partner's first site, all that the partner did.
 func (r *Roster) signedBy(id peer.ID) (hashes [][]byte) {
 	for _, e := range r.entries {
-		if e.issuer != nil && e.issuer.id == id {
+		if e.issuer != nil && e.issuer.id == id || e.byPartner() && e.issuer.first.id == id {
 			hashes = append(hashes, []byte(e.hash))
 		}
 	}
@@ -142,6 +170,8 @@ func (r *Roster) checkAdmin(verb string) error {
 	switch {
 	case r.Expelled():
 		return fmt.Errorf("%s was revoked and cannot %s", r.self.Name, verb)
+	case !r.self.Admin && r.self.first != nil:
+		return fmt.Errorf("%s may not %s: do it from its owner's first site, %s, or from a site invited with --admin", r.self.Name, verb, r.self.Owner)
 	case !r.self.Admin:
 		return fmt.Errorf("%s may not %s: do it from the founder, %s, or from a site invited with --admin", r.self.Name, verb, r.entries[0].Name)
 	}
@@ -160,11 +190,10 @@ func (r *Roster) Digest() []byte { return []byte(r.digest) }
 // Self returns this node's site, even if it is expelled.
 func (r *Roster) Self() Site { return r.self.site() }
 
-// Expelled reports whether this node was revoked, lost its name in a clash, or was admitted by an admin that had been
-// revoked.
+// Expelled reports whether this node or its owner was revoked, lost its name in a clash, or was admitted by an admin
+// that had been revoked.
 func (r *Roster) Expelled() bool {
-	_, ok := r.Member(r.self.id)
-	return !ok
+	return r.members[r.self.Name] != r.self
 }
 
 // Free reports whether this node may move to another grid.
@@ -226,13 +255,16 @@ func (r *Roster) Dismissal(id peer.ID, chain []Record) (records []Record) {
 	if cert == nil {
 		return nil
 	}
+	var reasons []*entry
 	for e := cert; e != nil; e = e.issuer {
-		for _, revoked := range r.revocations[e.id] {
-			records = append(records, revoked.chain()...)
-		}
+		reasons = append(reasons, r.against(e)...)
 	}
-	if holder := r.members[cert.Name]; len(records) == 0 && holder != nil && holder.id != id {
-		return holder.chain()
+	if _, member := r.Member(id); len(reasons) == 0 && !member {
+		reasons = r.rivals(cert)
+	}
+	slices.SortFunc(reasons, bySeniority)
+	for _, e := range slices.Compact(reasons) {
+		records = append(records, e.chain()...)
 	}
 	return records
 }

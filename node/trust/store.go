@@ -1,9 +1,11 @@
 // Package trust decides who belongs to a grid.
 //
 // A grid is a set of signed records. The first is the founder's certificate for itself, and its hash names the grid.
-// Every other record is a certificate or a revocation, signed by an admin and naming that admin's certificate. A
-// [Roster] is what a set of records means: the same set means the same everywhere, in whatever order it arrived, so
-// members agree by handing each other records.
+// Every other record is a certificate, a revocation or a confirmation, signed by an admin and naming that admin's
+// certificate. A [Roster] is what a set of records means: the same set means the same everywhere, in whatever order it
+// arrived, so members agree by handing each other records.
+//
+// Every site has an owner: the founder's, or a partner. A partner's admins speak only for its own sites (partner.go).
 //
 // A [Store] keeps one node's key, records and invitations in files. A new node founds a grid of one. To move to
 // another grid it turns a [Token] into a [Request]; the inviter answers that with [Store.Redeem], and the joiner passes
@@ -146,6 +148,7 @@ func (s *Store) found(name string) error {
 
 // commit changes the store, on disk first.
 func (s *Store) commit(r *Roster, invitations []invitation) error {
+	// This node's own chain comes last, where newRoster looks for its owner.
 	if err := Save(s.Folder, rosterFile, saved{Grid: r.Grid(), Records: slices.Concat(r.Records(), r.Chain(s.id)), Invitations: invitations}); err != nil {
 		return err
 	}
@@ -157,6 +160,12 @@ func (s *Store) commit(r *Roster, invitations []invitation) error {
 // Key returns the node's private key.
 func (s *Store) Key() crypto.PrivKey { return s.key }
 
+// Sign returns the signature that [Seal] would give body under the node's key.
+func (s *Store) Sign(purpose string, body []byte) []byte {
+	record, _ := Seal(s.key, purpose, body) // an Ed25519 key cannot fail to sign
+	return record.Signature
+}
+
 // Roster returns the present roster.
 func (s *Store) Roster() *Roster { return s.roster.Load() }
 
@@ -165,13 +174,19 @@ func (s *Store) Roster() *Roster { return s.roster.Load() }
 func (s *Store) Merge(records []Record) (changed bool, err error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	return s.merge(records)
+}
+
+func (s *Store) merge(records []Record) (changed bool, err error) {
 	old := s.Roster()
 	next := old.with(records)
 	if next.digest == old.digest {
 		return false, nil
 	}
+	confirmations, err := s.signAll(next, next.unconfirmed())
+	next = next.with(confirmations)
 	s.roster.Store(next)
-	return true, s.commit(next, s.invitations)
+	return true, errors.Join(err, s.commit(next, s.invitations))
 }
 
 // CanJoin says why this node may not move to the given grid, if it may not.
@@ -181,9 +196,17 @@ func (s *Store) CanJoin(grid []byte) error {
 	case r.Expelled() && r.Is(grid):
 		return fmt.Errorf("the key of %s is no longer accepted in this grid: %s", r.Self().Name, s.startAfresh())
 	case !r.Free() && !r.Is(grid):
-		return fmt.Errorf("%s already belongs to another grid, of %d sites: have it revoked there, or use another --home", r.Self().Name, len(r.members))
+		return fmt.Errorf("%s already belongs to another grid, of %d sites, and grids do not merge: %s, or use another --home", r.Self().Name, len(r.members), r.wayOut())
 	}
 	return nil
+}
+
+// wayOut says how this node becomes free.
+func (r *Roster) wayOut() string {
+	if r.self.issuer == nil {
+		return "revoke its other sites, join, and have them invited to the new grid"
+	}
+	return "have it revoked there"
 }
 
 // Adopt moves this node to the given grid, whose records must admit it under its present name.
@@ -195,7 +218,8 @@ func (s *Store) Adopt(grid []byte, records []Record) error {
 	}
 	old := s.Roster()
 	if old.Is(grid) {
-		return s.commit(old.with(records), s.invitations)
+		_, err := s.merge(records)
+		return err
 	}
 	next, err := newRoster(grid, s.id, records)
 	if err != nil {
@@ -207,34 +231,62 @@ func (s *Store) Adopt(grid []byte, records []Record) error {
 	return s.commit(next, nil)
 }
 
-// Admit certifies a key as an ordinary site, without an invitation.
-func (s *Store) Admit(id peer.ID, name string) error {
+// Admit certifies a key as an ordinary site, without an invitation. consent comes from that site's [Store.Consent].
+func (s *Store) Admit(id peer.ID, name string, consent []byte) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return s.admit(id, name, false, s.invitations)
+	return s.admit(id, name, consent, Ordinary, s.invitations)
 }
 
-func (s *Store) admit(id peer.ID, name string, admin bool, invitations []invitation) error {
+func (s *Store) admit(id peer.ID, name string, consent []byte, role Role, invitations []invitation) error {
 	r := s.Roster()
 	if err := errors.Join(r.checkAdmin("invite"), job.CheckSiteName(name)); err != nil {
 		return err
 	}
+	cert := statement{Kind: certificate, Key: []byte(id), Name: name, Owner: r.self.Owner, Admin: role != Ordinary}
+	if role == Partner {
+		cert.Owner = name
+	}
 	if site, ok := r.Member(id); ok {
-		if site.Name != name {
+		switch {
+		case site.Name != name:
 			return fmt.Errorf("this key has already joined as %q: start the site with --name %s", site.Name, site.Name)
+		case site.Owner != cert.Owner:
+			return fmt.Errorf("this key has already joined as a site of %s, and cannot change its owner: join with another --home and --name", site.Owner)
 		}
 		return s.commit(r, invitations)
 	}
-	if r.certs[id] != nil {
+	if r.keys[id] != nil {
 		return errors.New("this key was revoked: stop the node, remove the folder trust from its home to give it a new key, and join again")
 	}
-	if _, taken := r.Named(name); taken {
-		return fmt.Errorf("the grid already has a site named %q: choose another --name and join again, or revoke the old site first", name)
+	if err := r.checkName(cert, role); err != nil {
+		return err
 	}
-	return s.issue(invitations, statement{Kind: certificate, Key: []byte(id), Name: name, Owner: r.Self().Owner, Admin: admin})
+	if r.self.first != nil {
+		cert.Consent = consent
+		if asked := (&entry{statement: cert, id: id, issuer: r.self}); !asked.consented() {
+			return errors.New("the site did not sign its request to join a partner: upgrade souk there, and join again")
+		}
+	}
+	return s.issue(invitations, cert)
 }
 
-// Revoke expels a site, given by name or by id. What the site has signed so far, as far as this node knows, stays.
+// checkName says why a new site cannot have the name on cert, if it cannot.
+func (r *Roster) checkName(cert statement, role Role) error {
+	holder := r.names[cert.Name]
+	switch {
+	case holder == nil:
+		return nil
+	case role == Partner || holder.Owner != cert.Owner:
+		return fmt.Errorf("the grid has or had a site named %q, and a name stays with its owner, %s: choose another --name and join again", cert.Name, holder.Owner)
+	case r.members[cert.Name] != nil:
+		return fmt.Errorf("the grid already has a site named %q: choose another --name and join again, or revoke the old site first", cert.Name)
+	}
+	return nil
+}
+
+// Revoke expels a site, given by name or by id, and with a partner's first site all of that partner's. What they have
+// signed so far, as far as this node knows, stays.
 func (s *Store) Revoke(site string) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -243,12 +295,16 @@ func (s *Store) Revoke(site string) error {
 		return err
 	}
 	var revocations []statement
+	none := fmt.Errorf("the grid has no site named %q: `souk peers` lists its sites", site)
 	// A key that lost the name in a clash goes too, or it would inherit the name.
 	for id, cert := range r.certs {
-		if cert.Name != site && id.String() != site || len(r.revocations[id]) > 0 {
+		if cert.Name != site && id.String() != site || len(r.against(cert)) > 0 {
 			continue
 		}
 		switch {
+		case !r.self.governs(cert):
+			none = fmt.Errorf("%s belongs to %s, and a partner may revoke only its own sites: ask that owner, or the founder, %s", site, cert.Owner, r.entries[0].Name)
+			continue
 		case id == s.id:
 			return errors.New("a site cannot revoke itself: do it from the founder or another admin")
 		case cert.issuer == nil:
@@ -259,23 +315,36 @@ func (s *Store) Revoke(site string) error {
 		revocations = append(revocations, statement{Kind: revocation, Key: []byte(id), Keep: r.signedBy(id)})
 	}
 	if len(revocations) == 0 {
-		return fmt.Errorf("the grid has no site named %q: `souk peers` lists its sites", site)
+		return none
 	}
 	return s.issue(s.invitations, revocations...)
 }
 
-// issue signs statements under this node's certificate and commits them.
+// issue signs statements and commits them, unless the roster has no room for them.
 func (s *Store) issue(invitations []invitation, statements ...statement) error {
 	r := s.Roster()
+	records, err := s.signAll(r, statements)
+	if err != nil {
+		return err
+	}
+	next := r.with(records)
+	refused := slices.ContainsFunc(records, func(record Record) bool { return next.known[record.hash()] == nil })
+	// A full roster would make room for a senior certificate by dropping a junior one.
+	if refused || statements[0].Kind == certificate && len(next.entries) <= len(r.entries) {
+		return fmt.Errorf("the roster cannot take this record: it holds at most %d certificates, in chains of at most %d, for Ed25519 keys, and %d KiB each of a partner's certificates and revocations", maxCertificates, maxDepth, allowance>>10)
+	}
+	return s.commit(next, invitations)
+}
+
+// signAll signs statements under this node's certificate in r.
+func (s *Store) signAll(r *Roster, statements []statement) (records []Record, err error) {
 	for _, st := range statements {
 		st.Parent, st.Time = []byte(r.self.hash), time.Now().UnixNano()
 		record, err := sign(s.key, st)
 		if err != nil {
-			return err
+			return nil, err
 		}
-		if r = r.with([]Record{record}); r.known[record.hash()] == nil {
-			return fmt.Errorf("the roster cannot take this record: it holds at most %d certificates, in chains of at most %d, for Ed25519 keys", maxCertificates, maxDepth)
-		}
+		records = append(records, record)
 	}
-	return s.commit(r, invitations)
+	return records, nil
 }

@@ -30,15 +30,15 @@ func open(t *testing.T, name string) *Store { return value(Open(t.TempDir(), nam
 func (s *Store) reopen(name string) (*Store, error) { return Open(filepath.Dir(s.dir), name) }
 
 func (s *Store) join(inviter *Store, token Token) error {
-	if err := inviter.Redeem(token.Request(s.Roster().Self())); err != nil {
+	if err := inviter.Redeem(s.Request(token)); err != nil {
 		return err
 	}
 	return s.Adopt(token.Grid, inviter.Roster().Records())
 }
 
-func (s *Store) add(t *testing.T, name string, admin bool) *Store {
+func (s *Store) add(t *testing.T, name string, role Role) *Store {
 	joiner := open(t, name)
-	value(0, joiner.join(s, value(s.Invite(admin, time.Hour))))
+	value(0, joiner.join(s, value(s.Invite(role, time.Hour))))
 	return joiner
 }
 
@@ -62,17 +62,17 @@ func hasMembers(t *testing.T, r *Roster, want ...string) {
 func TestInvitations(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		a, b, c := open(t, "a"), open(t, "b"), open(t, "c")
-		token, late := value(a.Invite(false, time.Hour)), value(a.Invite(false, time.Hour))
+		token, late := value(a.Invite(Ordinary, time.Hour)), value(a.Invite(Ordinary, time.Hour))
 
 		// A member that passes a request on cannot make it its own.
-		stolen := token.Request(b.Roster().Self())
+		stolen := token.request(b.Roster().Self())
 		stolen.Key = []byte(c.id)
 		refused(t, a.Redeem(stolen), "no such invitation")
-		refused(t, a.Redeem(token.Request(Site{ID: b.id, Name: "B\n"})), "cannot name a site")
-		refused(t, a.Redeem(token.Request(Site{ID: "no key", Name: "b"})), "Ed25519")
+		refused(t, a.Redeem(token.request(Site{ID: b.id, Name: "B\n"})), "cannot name a site")
+		refused(t, a.Redeem(token.request(Site{ID: "no key", Name: "b"})), "Ed25519")
 
 		a = value(a.reopen("a"))
-		value(0, a.Redeem(token.Request(b.Roster().Self()))) // and the answer is lost
+		value(0, a.Redeem(token.request(b.Roster().Self()))) // and the answer is lost
 		a = value(a.reopen("a"))
 		refused(t, c.join(a, token), "already used")
 		time.Sleep(time.Hour)
@@ -84,7 +84,7 @@ func TestInvitations(t *testing.T) {
 		hasMembers(t, a.Roster(), "a")
 
 		time.Sleep(remembered + time.Second)
-		if value(a.Invite(false, time.Hour)); len(a.invitations) != 1 {
+		if value(a.Invite(Ordinary, time.Hour)); len(a.invitations) != 1 {
 			t.Fatalf("%d invitations are remembered", len(a.invitations))
 		}
 	})
@@ -92,8 +92,8 @@ func TestInvitations(t *testing.T) {
 
 func TestWhoMayRevoke(t *testing.T) {
 	founder := open(t, "founder")
-	senior, junior := founder.add(t, "senior", true), founder.add(t, "junior", true)
-	plain := junior.add(t, "plain", false)
+	senior, junior := founder.add(t, "senior", Admin), founder.add(t, "junior", Admin)
+	plain := junior.add(t, "plain", Ordinary)
 	refused(t, plain.Revoke("junior"), "may not revoke")
 	refused(t, junior.Revoke("senior"), "senior to junior")
 	refused(t, junior.Revoke("founder"), "cannot be revoked")
@@ -109,20 +109,20 @@ func TestWhoMayRevoke(t *testing.T) {
 
 func TestRenaming(t *testing.T) {
 	a := value(open(t, "old").reopen("a"))
-	b := a.add(t, "b", false)
+	b := a.add(t, "b", Ordinary)
 	_, err := b.reopen("c")
 	refused(t, err, "start it with --name b")
 
 	value(0, a.Revoke("b"))
 	b.hear(a)
 	c := value(b.reopen("c"))
-	value(0, c.join(a, value(a.Invite(false, time.Hour))))
+	value(0, c.join(a, value(a.Invite(Ordinary, time.Hour))))
 	hasMembers(t, c.Roster(), "a", "c")
 }
 
 func TestAdoptChecksTheGrid(t *testing.T) {
 	a, other, b := open(t, "a"), open(t, "other"), open(t, "b")
-	value(0, other.Admit(b.id, "renamed"))
+	value(0, other.Admit(b.id, "renamed", nil))
 	refused(t, b.Adopt(a.Roster().Grid(), other.Roster().Records()), "no certificate")
 	refused(t, b.Adopt(other.Roster().Grid(), other.Roster().Records()), `does not admit this site as "b"`)
 	hasMembers(t, b.Roster(), "b")
@@ -130,8 +130,8 @@ func TestAdoptChecksTheGrid(t *testing.T) {
 
 func TestARevocationHoldsEvenIfItCannotBeSaved(t *testing.T) {
 	a := open(t, "a")
-	a.add(t, "b", false)
-	c := a.add(t, "c", false)
+	a.add(t, "b", Ordinary)
+	c := a.add(t, "c", Ordinary)
 	value(0, a.Revoke("b"))
 	value(0, os.RemoveAll(c.dir))
 	_, err := c.Merge(a.Roster().Records())
