@@ -25,6 +25,15 @@ func (o Openings) Slots() int {
 	return n
 }
 
+// After returns the openings with none sooner than a time.
+func (o Openings) After(d time.Duration) Openings {
+	later := slices.Clone(o)
+	for i := range later {
+		later[i].In = max(later[i].In, d)
+	}
+	return later.Tidy(o.Slots())
+}
+
 // Tidy sorts openings, keeps the earliest limit slots, and merges neighbours, towards the later, until at most
 // MaxOpenings are left.
 func (o Openings) Tidy(limit int) Openings {

@@ -2,6 +2,7 @@ package negotiation
 
 import (
 	"fmt"
+	"time"
 
 	"github.com/souk/souk/negotiation/work"
 	"github.com/souk/souk/store/blob"
@@ -41,7 +42,9 @@ type Fetch struct {
 	Contract ContractID
 	// Inputs is set when the seller asks, and clear when the buyer asks for results.
 	Inputs bool
-	Files  []blob.Ref
+	// Link, if set, is the key under which a subcontractor passes the contract on.
+	Link  string
+	Files []blob.Ref
 }
 
 // Fetched is how a Fetch ended.
@@ -50,6 +53,9 @@ type Fetched struct {
 	Failure string
 	// Missing, if set, lists the files that the other site does not have. All others are on disk.
 	Missing []blob.Sum
+	// Bytes had to be moved, which Took so long.
+	Bytes int64
+	Took  time.Duration
 }
 
 // Command is an instruction about one allocation.
@@ -93,12 +99,16 @@ func (b *Batch) DeleteAll(prefix string) {
 
 // Put adds a record to a batch.
 func Put[T any](b *Batch, key string, value T) {
+	b.Records = append(b.Records, Record{Key: key, Value: mustEncode(value)})
+}
+
+func mustEncode[T any](value T) []byte {
 	data, err := codec.Encode(value)
 	if err != nil {
 		// Only a type that msgpack cannot represent fails, and no input changes the types.
-		panic(fmt.Sprintf("encoding record %s: %v", key, err))
+		panic(fmt.Sprintf("encoding a %T: %v", value, err))
 	}
-	b.Records = append(b.Records, Record{Key: key, Value: data})
+	return data
 }
 
 // Reader is the records of every batch so far.
@@ -120,6 +130,15 @@ func Get[T any](r Reader, key string, into *T) (found bool, err error) {
 		return false, fmt.Errorf("reading record %s: %w", key, err)
 	}
 	return found, nil
+}
+
+// Load reads the records with a prefix into a map, by the rest of their keys.
+func Load[T any](r Reader, prefix string) (map[string]T, error) {
+	values := map[string]T{}
+	return values, Each(r, prefix, func(key string, value *T) error {
+		values[key[len(prefix):]] = *value
+		return nil
+	})
 }
 
 // Each reads the records with a prefix in order, and stops at the first error.

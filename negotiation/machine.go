@@ -2,31 +2,96 @@ package negotiation
 
 import (
 	"fmt"
+	"time"
 
 	"github.com/souk/souk/availability"
+	"github.com/souk/souk/market/ledger"
+	"github.com/souk/souk/market/span"
 )
 
 // Context is what the machines of one site share.
 type Context struct {
 	// Site is this site's name, and Epoch names its store.
 	Site, Epoch string
-	// Members holds every site of the grid, this one included, and whether it can be reached.
+	Notary      Notary
+	// Members holds every site of the grid, this one included, and whether it can be reached. Owners has their owners.
 	Members map[string]bool
+	Owners  map[string]string
 	Reports availability.Board
-	Clock   Clock
-	Out     Batch
+	// Uptime is what this site has seen of each other since it first reported, and since this one started.
+	Uptime   map[string]availability.Uptime
+	Accounts map[string]ledger.Account
+	Clock    Clock
+	Out      Batch
+
+	// seen holds the number of every contract ever taken, by buyer and epoch.
+	seen map[string]span.Set
+	// bandwidth is the bytes a second at which files last came from each site.
+	bandwidth map[string]float64
+}
+
+const seenKey = "site/seen/"
+
+// NewContext returns a context, with no members yet, as the records left it.
+func NewContext(site, epoch string, notary Notary, records Reader) (c *Context, err error) {
+	c = &Context{
+		Site: site, Epoch: epoch, Notary: notary, Reports: availability.Board{}, Uptime: map[string]availability.Uptime{},
+		bandwidth: map[string]float64{},
+	}
+	if c.seen, err = Load[span.Set](records, seenKey); err == nil {
+		c.Accounts, err = Load[ledger.Account](records, accountsKey)
+	}
+	return c, err
+}
+
+// Owner is this site's.
+func (c *Context) Owner() string { return c.Owners[c.Site] }
+
+// Foreign reports whether a site belongs to another owner.
+func (c *Context) Foreign(site string) bool { return c.Owners[site] != c.Owner() }
+
+// Gone reports whether the other party to an entry has left the grid, even if another has its name now.
+func (c *Context) Gone(e *ledger.Entry) bool {
+	owner, member := c.Owners[e.Peer]
+	return e.Peer != c.Site && (!member || owner != e.Owner)
+}
+
+// Fresh reports whether an order awards a contract that the site has never seen. A contract is fresh once, so a late
+// copy of an award does not run its tasks again.
+func (c *Context) Fresh(buyer string, o *Order) bool {
+	key := buyer + "/" + o.Contract.Epoch
+	if o.SellerEpoch != c.Epoch || c.seen[key].Has(o.Contract.Number) {
+		return false
+	}
+	c.seen[key] = c.seen[key].Union(span.Of(o.Contract.Number))
+	Put(&c.Out, seenKey+key, c.seen[key])
+	return o.Award != nil
+}
+
+// Timed notes how fast a fetch was, if it was long enough to tell.
+func (c *Context) Timed(site string, f Fetched) {
+	if f.Bytes >= 1<<20 && f.Took > 0 {
+		c.bandwidth[site] = float64(f.Bytes) / f.Took.Seconds()
+	}
+}
+
+// Transfer is how long some bytes should take to come from a site.
+func (c *Context) Transfer(site string, bytes int64) time.Duration {
+	if site == c.Site {
+		return 0
+	}
+	const assumed = 50e6
+	rate, measured := c.bandwidth[site]
+	if !measured {
+		rate = assumed
+	}
+	return time.Duration(min(max(float64(bytes), 0)/rate, MaxDuration.Seconds()) * float64(time.Second))
 }
 
 // Key is a contract's part of a record's key. Peer is the other party.
 func (id ContractID) Key(peer string) string {
 	return fmt.Sprintf("%s/%s/%012d", peer, id.Epoch, id.Number)
 }
-
-// The prefixes of the two sides of the ledger. Each is followed by a contract's Key and holds a ledger.Entry.
-const (
-	Bought = "ledger/bought/"
-	Sold   = "ledger/sold/"
-)
 
 // Dirty is a list of things to see to at the end of a batch, each once and in the order in which they were added.
 type Dirty[T comparable] struct {

@@ -5,22 +5,18 @@
 //
 // From then on each side repeats its whole position until the other confirms it. The buyer's Order says what it has
 // awarded, recalled, cancelled and received. The seller's Statement carries numbered entries, in which every task of
-// the contract appears exactly once: with a result, as returned unstarted, or as lost. Everything in both only grows,
-// so a message that is dropped, doubled or overtaken does no harm. When the buyer has received every entry, the seller
+// the contract appears exactly once: with a result, as returned unstarted, or as lost. Orders have versions and entries
+// numbers, so a message that is dropped, doubled or overtaken does no harm. When the buyer has received every entry, the seller
 // forgets all but the contract's number, and the buyer then forgets the contract.
 //
-// The machines (packages buyer and seller, joined by site) own no socket, disk, clock or goroutine. They take events
-// with the time and add to a Batch, which their caller stores first and then acts on.
+// The machines (packages buyer, seller, subcontract and partner, joined by site) own no socket, disk, clock or
+// goroutine. They take events with the time and add to a Batch, which their caller stores first and then acts on.
 package negotiation
 
 import (
-	"errors"
-	"fmt"
-	"math"
 	"time"
 
-	"github.com/souk/souk/availability"
-	"github.com/souk/souk/market/job"
+	"github.com/souk/souk/market/access"
 	"github.com/souk/souk/market/ledger"
 	"github.com/souk/souk/market/money"
 	"github.com/souk/souk/market/span"
@@ -28,69 +24,27 @@ import (
 	"github.com/souk/souk/store/blob"
 )
 
-// Message is one of the four kinds. One from a newer version may have none of them, and is ignored.
+// Message is one of these kinds. One from a newer version may have none of them, and is ignored.
 type Message struct {
 	Request   *Request   `msgpack:"request,omitempty"`
 	Bid       *Bid       `msgpack:"bid,omitempty"`
 	Order     *Order     `msgpack:"order,omitempty"`
 	Statement *Statement `msgpack:"statement,omitempty"`
+	// Petition asks for an agreement. It is repeated until a Standing answers it.
+	Petition bool      `msgpack:"petition,omitempty"`
+	Standing *Standing `msgpack:"standing,omitempty"`
 }
 
-// Request asks what a seller would offer for the tasks of a step that have not started.
-type Request struct {
-	Round int64 `msgpack:"round"`
-	// Epoch and Job name the job, if it exists yet, so that the seller does not count it as being in its own way.
-	Epoch string `msgpack:"epoch"`
-	Job   uint64 `msgpack:"job,omitempty"`
-	// Step has its inputs and lines left out.
-	Step  job.Step `msgpack:"step"`
-	Tasks int      `msgpack:"tasks"`
-	// Estimate is the buyer's figure for one task at this seller, if it has one.
-	Estimate time.Duration `msgpack:"estimate,omitempty"`
+// Standing tells a partner's site how its owner stands with the sender. It is repeated every minute.
+type Standing struct {
+	// Version rises, within an epoch, with every change.
+	Epoch   string       `msgpack:"epoch"`
+	Version uint64       `msgpack:"version"`
+	State   access.State `msgpack:"state"`
+	Terms   access.Terms `msgpack:"terms"`
+	// Paid is how much of that site's purchases the sender has marked as paid.
+	Paid money.Amount `msgpack:"paid,omitempty"`
 }
-
-// Bid answers a Request. It holds nothing, and counts only in the round that asked for it.
-type Bid struct {
-	Round int64 `msgpack:"round"`
-	// Epoch names the seller's store.
-	Epoch string `msgpack:"epoch"`
-	// Holding is how many of the job's tasks the seller has and could give back.
-	Holding int `msgpack:"holding,omitempty"`
-	// Refusal, if set, stands for the rest.
-	Refusal *Refusal `msgpack:"refusal,omitempty"`
-
-	Openings availability.Openings `msgpack:"openings,omitempty"`
-	TaskTime time.Duration         `msgpack:"task_time,omitempty"`
-	// Guessed is set when TaskTime rests on nothing.
-	Guessed bool `msgpack:"guessed,omitempty"`
-	// Price is for a core-hour, and Rate for an hour of one task, its memory and GPUs included.
-	Price money.Amount `msgpack:"price,omitempty"`
-	Rate  money.Amount `msgpack:"rate,omitempty"`
-	// Ignores names options of the step that have no effect at this site.
-	Ignores string `msgpack:"ignores,omitempty"`
-}
-
-// Refusal is why a site makes no offer, in words that a person can act on.
-type Refusal struct {
-	Reason string `msgpack:"reason"`
-	// Final is set when waiting will not help.
-	Final bool `msgpack:"final,omitempty"`
-	// NoCommand is set when the site lacks the step's program.
-	NoCommand bool `msgpack:"no_command,omitempty"`
-}
-
-// Never returns a final refusal.
-func Never(format string, args ...any) *Refusal {
-	return &Refusal{Reason: Clip(fmt.Sprintf(format, args...)), Final: true}
-}
-
-// NotNow returns a refusal that may pass.
-func NotNow(format string, args ...any) *Refusal {
-	return &Refusal{Reason: Clip(fmt.Sprintf(format, args...))}
-}
-
-// Clip cuts a reason to the length that a message may carry.
-func Clip(reason string) string { return reason[:min(len(reason), work.MaxNote)] }
 
 // ContractID names a contract between two given sites. A buyer numbers its contracts with each seller from 1, without
 // gaps, so that the seller can remember all that it has ever closed as one range.
@@ -102,16 +56,52 @@ type ContractID struct {
 
 // Terms is what a contract is for. It never changes.
 type Terms struct {
-	// Job is the id that users see.
-	Job       string       `msgpack:"job"`
-	JobNumber uint64       `msgpack:"job_number"`
-	JobName   string       `msgpack:"job_name"`
-	Step      job.Step     `msgpack:"step"`
-	Tasks     span.Set     `msgpack:"tasks"`
-	Attempt   int          `msgpack:"attempt"`
-	Rate      money.Amount `msgpack:"rate,omitempty"`
-	// Lanes is this contract's part of the step's throttle. Zero means no limit.
+	Brief `msgpack:"brief,noinline"`
+	// Route is that of the offer. Terms with a Route or a Path have a Mandate.
+	Route   string   `msgpack:"route,omitempty"`
+	Path    Path     `msgpack:"path,omitempty"`
+	Mandate *Mandate `msgpack:"mandate,omitempty"`
+
+	Tasks   span.Set `msgpack:"tasks"`
+	Attempt int      `msgpack:"attempt"`
+	// Rate is that of the offer, and so is TaskTime unless that was a guess.
+	Rate     money.Amount  `msgpack:"rate,omitempty"`
+	TaskTime time.Duration `msgpack:"task_time,omitempty"`
+	// Lanes is the most tasks that may run at once. Zero means no limit.
 	Lanes int `msgpack:"lanes,omitempty"`
+	// Tasks may start from StartIn after the award until StartWithin after it, or if that is zero for ever.
+	StartIn     time.Duration `msgpack:"start_in,omitempty"`
+	StartWithin time.Duration `msgpack:"start_within,omitempty"`
+}
+
+// Period is when a contract's tasks may start, by one site's clock. Either end may be zero for none.
+type Period struct {
+	From  time.Time `msgpack:"from,omitempty"`
+	Until time.Time `msgpack:"until,omitempty"`
+}
+
+// Period reads terms that have just come.
+func (t *Terms) Period(now time.Time) (p Period) {
+	if t.StartIn > 0 {
+		p.From = now.Add(t.StartIn)
+	}
+	if t.StartWithin > 0 {
+		p.Until = now.Add(t.StartWithin)
+	}
+	return p
+}
+
+// SetPeriod writes terms that are about to go.
+func (t *Terms) SetPeriod(now time.Time, p Period) {
+	t.StartIn, t.StartWithin = min(max(p.From.Sub(now), 0), MaxDuration), 0
+	if !p.Until.IsZero() {
+		t.StartWithin = min(max(p.Until.Sub(now), 1), MaxDuration)
+	}
+}
+
+// Entry is how the contract starts in the book of a site that has it with peer.
+func (b *Brief) Entry(peer, owner string) ledger.Entry {
+	return ledger.Entry{Peer: peer, Owner: owner, Job: b.Job, Origin: b.Origin.Site, User: b.Origin.User, Command: ledger.CommandOf(&b.Step)}
 }
 
 // Order is the buyer's position in a contract.
@@ -126,6 +116,9 @@ type Order struct {
 	Recall    Recall   `msgpack:"recall"`
 	Cancelled span.Set `msgpack:"cancelled,omitempty"`
 	Receipt   Receipt  `msgpack:"receipt"`
+	// Cap is the most task time, in microseconds, that may be billed in all; money.Forever is no limit. Being a time, it
+	// passes through subcontractors unchanged.
+	Cap int64 `msgpack:"cap"`
 	// Disown says that the buyer has no record of the contract: its disk was lost.
 	Disown bool `msgpack:"disown,omitempty"`
 }
@@ -149,6 +142,10 @@ type Statement struct {
 	Closed bool `msgpack:"closed,omitempty"`
 	// Heard is the version of the latest order that the seller has stored.
 	Heard uint64 `msgpack:"heard,omitempty"`
+	// Cap is the cap in force as of that order: a lower one cannot take back time that was already used. Wants is the
+	// cap that would see the contract through.
+	Cap   int64 `msgpack:"cap,omitempty"`
+	Wants int64 `msgpack:"wants,omitempty"`
 	// Entries are numbered from 0, and these start at From.
 	From    int     `msgpack:"from,omitempty"`
 	Entries []Entry `msgpack:"entries,omitempty"`
@@ -156,6 +153,12 @@ type Statement struct {
 	Running []Started `msgpack:"running,omitempty"`
 	Waits   string    `msgpack:"waits,omitempty"`
 }
+
+// MaxUnfetched bounds the bytes of a contract's entries that wait for their files; an honest seller's window is smaller.
+const MaxUnfetched = 8 << 20
+
+// AtCap is the Waits of a contract that can start nothing more under its cap.
+const AtCap = "it has used up its part of the budget"
 
 // Started is a running task.
 type Started struct {
@@ -183,6 +186,14 @@ func (e *Entry) Files() []blob.Ref {
 	return refs
 }
 
+// Micros is the time that the entry's results are billed for.
+func (e *Entry) Micros() (micros int64) {
+	for i := range e.Results {
+		micros = min(micros+e.Results[i].Billed().Microseconds(), money.Forever)
+	}
+	return micros
+}
+
 // Weight is about how many bytes the entry adds to a message.
 func (e *Entry) Weight() int {
 	n := 64 + 16*(len(e.Returned)+len(e.Lost))
@@ -190,93 +201,4 @@ func (e *Entry) Weight() int {
 		n += e.Results[i].Weight()
 	}
 	return n
-}
-
-// Check refuses a message that no honest site sends. The machines rely on it.
-func (m *Message) Check() error {
-	var ok bool
-	var err error
-	switch {
-	case m.Request != nil:
-		r := m.Request
-		ok, err = count(r.Tasks) && duration(r.Estimate), r.Step.Check()
-	case m.Bid != nil:
-		ok = m.Bid.sound()
-	case m.Order != nil:
-		ok = m.Order.sound()
-		if m.Order.Award != nil {
-			err = m.Order.Award.Step.Check()
-		}
-	case m.Statement != nil:
-		ok = m.Statement.sound()
-	default:
-		return nil
-	}
-	if err == nil && !ok {
-		err = errors.New("a message has a value out of range")
-	}
-	return err
-}
-
-// MaxDuration bounds every duration in a message.
-const MaxDuration = 10 * 365 * 24 * time.Hour
-
-func count(n int) bool              { return n >= 0 && n <= job.MaxTasks }
-func duration(d time.Duration) bool { return d >= 0 && d <= MaxDuration }
-func amount(a money.Amount) bool    { return a >= 0 && a <= money.Max }
-func text(s string) bool            { return len(s) <= work.MaxNote }
-
-func (id ContractID) sound() bool {
-	for _, c := range id.Epoch {
-		if (c < 'a' || c > 'z') && (c < '0' || c > '9') {
-			return false
-		}
-	}
-	return id.Number > 0 && id.Number < math.MaxInt && id.Epoch != "" && len(id.Epoch) <= 32
-}
-
-func (b *Bid) sound() bool {
-	if !count(b.Holding) || !text(b.Epoch) || !text(b.Ignores) {
-		return false
-	}
-	if b.Refusal != nil {
-		return text(b.Refusal.Reason)
-	}
-	var last time.Duration
-	for _, o := range b.Openings {
-		if o.Slots < 1 || !count(o.Slots) || !duration(o.In) || o.In < last {
-			return false
-		}
-		last = o.In
-	}
-	return len(b.Openings) > 0 && len(b.Openings) <= availability.MaxOpenings &&
-		b.TaskTime > 0 && duration(b.TaskTime) && amount(b.Price) && amount(b.Rate)
-}
-
-func (o *Order) sound() bool {
-	if t := o.Award; t != nil && (t.Tasks.Empty() || !t.Tasks.Within(t.Step.Tasks()) || t.Attempt < 1 ||
-		!amount(t.Rate) || !count(t.Lanes) || !text(t.Job) || !text(t.JobName)) {
-		return false
-	}
-	return o.Contract.sound() && count(o.Recall.Count) && o.Cancelled.Within(job.MaxTasks) &&
-		o.Receipt.Entries >= 0 && amount(o.Receipt.Bill.Charge)
-}
-
-func (s *Statement) sound() bool {
-	for _, e := range s.Entries {
-		if !e.Returned.Within(job.MaxTasks) || !e.Lost.Within(job.MaxTasks) || !text(e.Declined) || !text(e.Loss) {
-			return false
-		}
-		for i := range e.Results {
-			if e.Results[i].Check() != nil {
-				return false
-			}
-		}
-	}
-	for _, r := range s.Running {
-		if (&work.Result{Task: r.Task, Started: r.At}).Check() != nil {
-			return false
-		}
-	}
-	return s.Contract.sound() && s.From >= 0 && text(s.Waits)
 }

@@ -63,6 +63,9 @@ func Backoff(failures int, first, most time.Duration) time.Duration {
 	return min(first<<min(failures, 20), most)
 }
 
+// Pulse is how often a quiet contract is repeated, which finds a seller that has lost its disk.
+const Pulse = time.Minute
+
 // Resend is how long a side waits for an answer before it repeats itself once more.
 func Resend(repeats int) time.Duration { return Backoff(repeats, time.Second, 30*time.Second) }
 

@@ -3,6 +3,7 @@ package access
 
 import (
 	"errors"
+	"math"
 	"regexp"
 	"time"
 
@@ -62,6 +63,18 @@ func (t *Terms) Check() error {
 
 func outside[T ~int | ~int64](limit *T, most T) bool {
 	return limit != nil && (*limit < 0 || *limit > most)
+}
+
+// Quota is the most that may be held at once.
+func (t *Terms) Quota() job.Resources {
+	quota := job.Resources{CPUs: math.MaxInt32, MemMB: math.MaxInt, GPUs: math.MaxInt32}
+	if t != nil && t.MaxCPUs != nil {
+		quota.CPUs = *t.MaxCPUs
+	}
+	if t != nil && t.MaxGPUs != nil {
+		quota.GPUs = *t.MaxGPUs
+	}
+	return quota
 }
 
 // Price applies the price factor.

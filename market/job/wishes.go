@@ -1,6 +1,7 @@
 package job
 
 import (
+	"cmp"
 	"time"
 
 	"github.com/souk/souk/market/money"
@@ -82,4 +83,22 @@ func (w *Wishes) Opens(now time.Time) (from, until time.Time) {
 		}
 	}
 	return from, until
+}
+
+// With returns the wishes with those that are set in others laid over them.
+func (w *Wishes) With(others Wishes) Wishes {
+	if others.Plan == "" {
+		others.Plan, others.PlanCost = w.Plan, w.PlanCost
+	}
+	if others.Policy+others.PolicyPath == "" {
+		others.Policy, others.PolicyPath = w.Policy, w.PolicyPath
+	}
+	if len(others.Partners) == 0 {
+		others.Partners = w.Partners
+	}
+	others.Worth, others.Budget, others.TestBudget = cmp.Or(others.Worth, w.Worth), cmp.Or(others.Budget, w.Budget), cmp.Or(others.TestBudget, w.TestBudget)
+	others.Begin, others.Deadline, others.Window = cmp.Or(others.Begin, w.Begin), cmp.Or(others.Deadline, w.Deadline), cmp.Or(others.Window, w.Window)
+	others.Require, others.Rank = cmp.Or(others.Require, w.Require), cmp.Or(others.Rank, w.Rank)
+	others.TestJobs, others.NoSubcontract = w.TestJobs, others.NoSubcontract || w.NoSubcontract
+	return others
 }

@@ -209,9 +209,12 @@ func Allows(partners []string, owner string) bool {
 // Ranks reports whether the user has a preference among sites.
 func (p *Policy) Ranks() bool { return p.rank != nil }
 
+// Judges reports whether Judge looks at the site at all.
+func (p *Policy) Judges() bool { return p.rank != nil || len(p.requires) > 0 }
+
 // Judge returns a site's rank for a job, or which requirement it does not meet.
 func (p *Policy) Judge(now time.Time, j Job, s Site) (rank float64, unmet string) {
-	if p.rank == nil && len(p.requires) == 0 {
+	if !p.Judges() {
 		return 0, ""
 	}
 	env := p.Env(now, j, s)

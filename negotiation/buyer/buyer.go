@@ -13,7 +13,9 @@ import (
 	"slices"
 	"time"
 
+	"github.com/souk/souk/market/money"
 	"github.com/souk/souk/negotiation"
+	"github.com/souk/souk/negotiation/partner"
 )
 
 // The buyer's records. Those of a job end in its number.
@@ -26,6 +28,9 @@ const (
 	contractsKey = "buyer/contract/"
 	awardedKey   = "buyer/awarded/"
 	countKey     = "buyer/jobs"
+	// These are followed by a user's name, and are kept for all but the node's own account.
+	spentKey = "buyer/spent/"
+	ownedKey = "buyer/owned/"
 )
 
 func key(prefix string, job uint64) string { return fmt.Sprintf("%s%012d", prefix, job) }
@@ -33,9 +38,11 @@ func key(prefix string, job uint64) string { return fmt.Sprintf("%s%012d", prefi
 // Buyer is one site's buying side.
 type Buyer struct {
 	*negotiation.Context
-	// submitted counts the jobs so far, and awarded the contracts with each seller, by record key.
+	desk *partner.Desk
+	// submitted counts the jobs so far, awarded the contracts with each seller, and spent each user's charges.
 	submitted uint64
 	awarded   map[string]int
+	spent     map[string]money.Amount
 
 	jobs map[uint64]*Job
 	// gated is the jobs that wait for others, oldest first.
@@ -48,24 +55,25 @@ type Buyer struct {
 	lag map[string]time.Duration
 
 	// due is the jobs that want a round of bids, and urgent those among them with tasks to place.
-	due, urgent   negotiation.Dirty[*Job]
-	changed       negotiation.Dirty[*Job]
-	amended, news negotiation.Dirty[*contract]
+	due, urgent negotiation.Dirty[*Job]
+	// unfunded is the jobs whose money may need sharing out afresh.
+	changed, unfunded negotiation.Dirty[*Job]
+	amended, news     negotiation.Dirty[*contract]
 }
 
 // Open returns the buyer as its records left it, and repeats its orders.
-func Open(ctx *negotiation.Context, records negotiation.Reader) (*Buyer, error) {
-	b := &Buyer{
-		Context: ctx, awarded: map[string]int{}, jobs: map[uint64]*Job{}, contracts: map[string]*contract{},
+func Open(desk *partner.Desk, records negotiation.Reader) (b *Buyer, err error) {
+	b = &Buyer{
+		Context: desk.Context, desk: desk, jobs: map[uint64]*Job{}, contracts: map[string]*contract{},
 		rounds: map[int64]*round{}, lag: map[string]time.Duration{},
 	}
-	if _, err := negotiation.Get(records, countKey, &b.submitted); err != nil {
+	if _, err = negotiation.Get(records, countKey, &b.submitted); err != nil {
 		return nil, err
 	}
-	if err := negotiation.Each(records, awardedKey, func(key string, n *int) error {
-		b.awarded[key] = *n
-		return nil
-	}); err != nil {
+	if b.awarded, err = negotiation.Load[int](records, awardedKey); err != nil {
+		return nil, err
+	}
+	if b.spent, err = negotiation.Load[money.Amount](records, spentKey); err != nil {
 		return nil, err
 	}
 	if err := negotiation.Each(records, liveKey, func(_ string, number *uint64) error {
@@ -110,7 +118,7 @@ func (b *Buyer) Opportunity(now time.Time) {
 // MembersChanged writes off the contracts with sites that have left the grid, whose results can never be accepted.
 func (b *Buyer) MembersChanged(now time.Time) {
 	for _, c := range b.sortedContracts() {
-		if _, member := b.Members[c.Seller]; !member {
+		if b.Gone(&c.Entry) {
 			b.close(now, c, "site "+c.Seller+" left the grid")
 		}
 	}
@@ -126,8 +134,11 @@ func (b *Buyer) Pending() bool { return b.changed.Len()+b.amended.Len()+b.news.L
 // to the same few free slots.
 const maxRounds = 16
 
-// Settle makes the batch urgent if a job is due to ask for bids.
+// Settle shares out budgets, and makes the batch urgent if a job is due to ask for bids.
 func (b *Buyer) Settle() {
+	for j := range b.unfunded.Drain {
+		b.fund(j)
+	}
 	b.Out.Urgent = b.Out.Urgent || b.urgent.Len()+b.due.Len() > 0 && len(b.rounds) < maxRounds
 }
 

@@ -4,7 +4,10 @@ import (
 	"slices"
 	"time"
 
+	"github.com/souk/souk/market/job"
+	"github.com/souk/souk/market/ledger"
 	"github.com/souk/souk/market/money"
+	"github.com/souk/souk/market/policy"
 	"github.com/souk/souk/market/span"
 	"github.com/souk/souk/negotiation"
 	"github.com/souk/souk/negotiation/work"
@@ -22,16 +25,30 @@ type contract struct {
 	Try         Try                    `msgpack:"try"`
 	Rate        money.Amount           `msgpack:"rate,omitempty"`
 	Lanes       int                    `msgpack:"lanes,omitempty"`
+	Route       string                 `msgpack:"route,omitempty"`
+	TaskTime    time.Duration          `msgpack:"task_time,omitempty"`
+	Period      negotiation.Period     `msgpack:"period"`
+	Entry       ledger.Entry           `msgpack:"entry"`
 	// Open is the tasks that the seller has not accounted for.
 	Open span.Set `msgpack:"open,omitempty"`
 	// Accepted is set once the seller has answered. Until then Open is all that was awarded.
 	Accepted bool `msgpack:"accepted,omitempty"`
+	// Evicted is set once the job's policy has come to rule the seller out.
+	Evicted bool `msgpack:"evicted,omitempty"`
 
 	Version   uint64              `msgpack:"version"`
 	Recall    negotiation.Recall  `msgpack:"recall"`
 	Cancelled span.Set            `msgpack:"cancelled,omitempty"`
 	Receipt   negotiation.Receipt `msgpack:"receipt"`
+	// Cap was last changed at version Capped. Exposure is the most that the seller may still hold it to be.
+	Cap      int64  `msgpack:"cap,omitempty"`
+	Capped   uint64 `msgpack:"capped,omitempty"`
+	Exposure int64  `msgpack:"exposure,omitempty"`
+	// Wants is the cap that would see the contract through.
+	Wants int64 `msgpack:"wants,omitempty"`
 
+	// heard is the latest version that the seller is known to have.
+	heard   uint64
 	job     *Job
 	running []negotiation.Started
 	waits   string
@@ -44,14 +61,9 @@ type contract struct {
 	resend  negotiation.Alarm
 }
 
-const (
-	// pulse is how often a quiet contract is repeated, which finds a seller that has lost its disk.
-	pulse = time.Minute
-	// maxArrived bounds the bytes of entries that wait for their files; an honest seller's window is smaller.
-	maxArrived = 8 << 20
-)
-
 func (c *contract) key() string { return c.ID.Key(c.Seller) }
+
+func (c *contract) source() source { return source{c.Seller, c.Route} }
 
 func (c *contract) unstarted() int { return max(c.Open.Minus(c.Cancelled).Len()-len(c.running), 0) }
 
@@ -67,18 +79,30 @@ func (b *Buyer) add(c *contract) {
 	b.news.Add(c)
 }
 
-func (b *Buyer) award(j *Job, to Answer, lot Lot, lanes int) {
-	count := awardedKey + to.Site
-	b.awarded[count]++
-	negotiation.Put(&b.Out, count, b.awarded[count])
+func (b *Buyer) award(now time.Time, j *Job, to Answer, lot Lot, lanes int) {
+	b.awarded[to.Site]++
+	negotiation.Put(&b.Out, awardedKey+to.Site, b.awarded[to.Site])
 	c := &contract{
-		Seller: to.Site, SellerEpoch: to.Epoch, ID: negotiation.ContractID{Epoch: b.Epoch, Number: b.awarded[count]},
-		Job: j.Number, JobID: j.ID, Try: lot.Try, Rate: to.Rate, Lanes: lanes, Open: lot.Tasks, job: j,
+		Seller: to.Site, SellerEpoch: to.Epoch, ID: negotiation.ContractID{Epoch: b.Epoch, Number: b.awarded[to.Site]},
+		Job: j.Number, JobID: j.ID, Try: lot.Try, Rate: to.Rate, Lanes: lanes, Route: to.Route, Open: lot.Tasks, job: j,
+		Entry: new(b.brief(j)).Entry(to.Site, b.Owners[to.Site]), Wants: negotiation.Wanted(0, float64(lot.Tasks.Len())*to.TaskTime.Seconds()),
+	}
+	if c.Period.From, c.Period.Until = j.spec.Opens(now); !to.Guessed {
+		c.TaskTime = to.TaskTime
 	}
 	b.add(c)
 	b.amend(c)
 	b.changed.Add(j)
+	b.unfunded.Add(j)
 	b.Out.Urgent = true
+}
+
+func (b *Buyer) brief(j *Job) negotiation.Brief {
+	return negotiation.Brief{Origin: b.origin(j.Number, &j.spec, j.policy), Job: j.ID, JobName: j.Name, Step: *j.step()}
+}
+
+func (b *Buyer) origin(number uint64, spec *job.Spec, p *policy.Policy) negotiation.Origin {
+	return negotiation.Origin{Site: b.Site, Epoch: b.Epoch, Job: number, User: spec.User, Partners: p.Partners, Resell: !spec.NoSubcontract}
 }
 
 func (b *Buyer) recall(c *contract, count int) {
@@ -100,11 +124,14 @@ func (b *Buyer) order(now time.Time, c *contract) {
 		return
 	}
 	o := &negotiation.Order{
-		Contract: c.ID, SellerEpoch: c.SellerEpoch, Version: c.Version, Recall: c.Recall, Cancelled: c.Cancelled, Receipt: c.Receipt,
+		Contract: c.ID, SellerEpoch: c.SellerEpoch, Version: c.Version, Recall: c.Recall, Cancelled: c.Cancelled, Receipt: c.Receipt, Cap: c.Cap,
 	}
 	if j := c.job; !c.Accepted {
 		o.Award = &negotiation.Terms{
-			Job: j.ID, JobNumber: j.Number, JobName: j.Name, Step: *j.step(), Tasks: c.Open, Attempt: c.Try.Attempt, Rate: c.Rate, Lanes: c.Lanes,
+			Brief: b.brief(j), Route: c.Route, Tasks: c.Open, Attempt: c.Try.Attempt, Rate: c.Rate, TaskTime: c.TaskTime, Lanes: c.Lanes,
+		}
+		if o.Award.SetPeriod(now, c.Period); c.Route != "" {
+			o.Award.Seal(b.Notary)
 		}
 	}
 	b.Out.Send(c.Seller, negotiation.Message{Order: o})
@@ -129,17 +156,18 @@ func (b *Buyer) Statement(now time.Time, seller string, s *negotiation.Statement
 	}
 	if s.Heard >= c.Version && !c.Open.Empty() {
 		c.repeats = 0
-		b.Clock.Set(&c.resend, now.Add(pulse))
+		b.Clock.Set(&c.resend, now.Add(negotiation.Pulse))
 	}
 	if len(s.Entries) > 0 && s.From < c.Receipt.Entries {
 		b.news.Add(c)
 	}
-	c.running, c.waits = s.Running, s.Waits
+	c.running, c.waits, c.heard = s.Running, s.Waits, max(c.heard, s.Heard)
+	b.capHeard(c, s)
 	weight := 0
 	for i := range c.arrived {
 		weight += c.arrived[i].Weight()
 	}
-	if skip := c.Receipt.Entries + len(c.arrived) - s.From; skip >= 0 && skip < len(s.Entries) && weight < maxArrived {
+	if skip := c.Receipt.Entries + len(c.arrived) - s.From; skip >= 0 && skip < len(s.Entries) && weight < negotiation.MaxUnfetched {
 		c.arrived = append(c.arrived, s.Entries[skip:]...)
 	}
 	b.receive(now, c, 0)
@@ -201,6 +229,16 @@ func (b *Buyer) close(now time.Time, c *contract, loss string) {
 	b.Clock.Clear(&c.resend)
 	delete(b.contracts, c.key())
 	b.Out.Delete(contractsKey + c.key())
+}
+
+// Shared lists the files that a site may fetch.
+func (b *Buyer) Shared(site string) (refs []blob.Ref) {
+	for _, j := range b.jobs {
+		if j.openAt(site) > 0 {
+			refs = append(refs, j.step().Files()...)
+		}
+	}
+	return refs
 }
 
 // Locate returns the seller and the contract in which an attempt at a task is open.

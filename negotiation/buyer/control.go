@@ -106,6 +106,9 @@ func (b *Buyer) Remove(j *Job, force bool) error {
 	delete(b.jobs, j.Number)
 	b.Out.Delete(key(jobsKey, j.Number))
 	b.Out.Delete(key(specsKey, j.Number))
+	if j.User != "" {
+		b.Out.Delete(key(ownedKey+j.User+"/", j.Number))
+	}
 	b.Out.DeleteAll(key(tasksKey, j.Number) + "/")
 	b.Out.DeleteAll(key(filesKey, j.Number) + "/")
 	return nil

@@ -52,7 +52,7 @@ func (b *Buyer) setGates(records negotiation.Reader, j *Job) error {
 			if err != nil {
 				return err
 			}
-			other, _, err := b.Find(records, id)
+			other, _, err := b.Find(records, id, j.User)
 			if err != nil {
 				return fmt.Errorf("--dependency %s:%s: %w", d.When, d.Job, err)
 			}
@@ -114,7 +114,7 @@ func (b *Buyer) openGates(now time.Time, j *Job) {
 // hasElder reports whether an earlier job of the same name has not ended.
 func (b *Buyer) hasElder(j *Job) bool {
 	for _, other := range b.jobs {
-		if other.Number < j.Number && other.Name == j.Name && other.Ended.IsZero() {
+		if other.Number < j.Number && other.Name == j.Name && other.User == j.User && other.Ended.IsZero() {
 			return true
 		}
 	}

@@ -3,6 +3,7 @@ package buyer
 import (
 	"errors"
 	"fmt"
+	"path"
 	"slices"
 	"time"
 
@@ -10,6 +11,7 @@ import (
 	"github.com/souk/souk/market/ledger"
 	"github.com/souk/souk/market/money"
 	"github.com/souk/souk/market/plan"
+	"github.com/souk/souk/market/policy"
 	"github.com/souk/souk/market/span"
 	"github.com/souk/souk/negotiation"
 	"github.com/souk/souk/store/blob"
@@ -22,6 +24,7 @@ type Job struct {
 	Number    uint64    `msgpack:"number"`
 	ID        string    `msgpack:"id"`
 	Name      string    `msgpack:"name"`
+	User      string    `msgpack:"user,omitempty"`
 	Into      string    `msgpack:"into,omitempty"`
 	Tasks     int       `msgpack:"tasks"`
 	Array     bool      `msgpack:"array,omitempty"`
@@ -32,6 +35,9 @@ type Job struct {
 	// Goal is set when the first plan is chosen. Tasks then move only to sites whose price is at most Ceiling.
 	Goal    *plan.Goal   `msgpack:"goal,omitempty"`
 	Ceiling money.Amount `msgpack:"ceiling,omitempty"`
+	// Rejudge is set from a change of its policy until the sites that hold its tasks have been judged by it.
+	Rejudge bool  `msgpack:"rejudge,omitempty"`
+	Trial   Trial `msgpack:"trial,omitempty"`
 	// Gates are the dependencies that it waits for.
 	Gates   []Gate `msgpack:"gates,omitempty"`
 	Started bool   `msgpack:"started,omitempty"`
@@ -56,7 +62,10 @@ type Job struct {
 	// LastQuote is kept once the job has ended, to explain where it ran.
 	LastQuote *Quote `msgpack:"last_quote,omitempty"`
 
-	spec job.Spec
+	spec   job.Spec
+	policy *policy.Policy
+	// fault is what is wrong with the last edit of its policy, and unplanned why its plan cannot be had.
+	fault, unplanned string
 	// contracts are those with open tasks.
 	contracts []*contract
 	removed   bool
@@ -68,7 +77,9 @@ type Job struct {
 	again bool
 	quote Quote
 	// due is when the last plan said that the job would end, if that was more than a guess.
-	due     time.Time
+	due time.Time
+	// tried is when its test jobs were awarded.
+	tried   time.Time
 	shunned map[string]shun
 }
 
@@ -138,6 +149,7 @@ func (j *Job) step() *job.Step { return &j.spec.Steps[0] }
 var (
 	ErrNotFound = errors.New("not found")
 	ErrRefused  = errors.New("refused")
+	ErrInvalid  = errors.New("invalid")
 )
 
 // problem is an error of a kind, in words for the user.
@@ -164,17 +176,27 @@ func (b *Buyer) load(records negotiation.Reader, number uint64) (*Job, error) {
 		found, err = negotiation.Get(records, key(specsKey, number), &j.spec)
 	}
 	if err == nil && !found {
-		err = fail(ErrNotFound, "there is no job %s-%d; souk jobs lists them", b.Site, number)
+		err = b.noJob(number)
+	}
+	if err == nil {
+		j.policy, err = policy.For(&j.spec.Wishes)
 	}
 	return j, err
 }
 
-// Find returns the job that an id names, and the tasks that it names in it.
-func (b *Buyer) Find(records negotiation.Reader, id job.ID) (*Job, span.Set, error) {
+func (b *Buyer) noJob(number uint64) error {
+	return fail(ErrNotFound, "there is no job %s-%d; souk jobs lists them", b.Site, number)
+}
+
+// visibleTo reports whether a user may see and control the job. The node's own account may with all.
+func (j *Job) visibleTo(user string) bool { return user == "" || j.User == user }
+
+// Find returns the job that an id names for a user, and the tasks that it names in it.
+func (b *Buyer) Find(records negotiation.Reader, id job.ID, user string) (*Job, span.Set, error) {
 	if id.Last {
 		// The user's newest that has not been removed.
 		err := records.ScanBack(jobsKey, func(key string, data []byte) bool {
-			if j := (Job{}); codec.Decode(data, &j) == nil && j.Probe {
+			if j := (Job{}); codec.Decode(data, &j) == nil && (j.Probe || j.User != user) {
 				return true
 			}
 			_, _ = fmt.Sscanf(key, jobsKey+"%d", &id.Number)
@@ -188,6 +210,9 @@ func (b *Buyer) Find(records negotiation.Reader, id job.ID) (*Job, span.Set, err
 		}
 	}
 	j, err := b.load(records, id.Number)
+	if err == nil && !j.visibleTo(user) {
+		err = b.noJob(id.Number)
+	}
 	if id.Site != "" && id.Site != b.Site && (err != nil || j.ID != fmt.Sprintf("%s-%d", id.Site, id.Number)) {
 		return nil, nil, fail(ErrNotFound, "job %s is not held at this site, %s; ask at %s", id, b.Site, id.Site)
 	}
@@ -208,14 +233,23 @@ func (b *Buyer) Find(records negotiation.Reader, id job.ID) (*Job, span.Set, err
 func (b *Buyer) Submit(now time.Time, records negotiation.Reader, spec job.Spec, quote Quote) (*Job, error) {
 	step := &spec.Steps[0]
 	j := &Job{
-		Number: b.submitted + 1, Name: spec.Name, Into: spec.Into, Tasks: step.Tasks(), Array: len(step.Array) > 0,
+		Number: b.submitted + 1, User: spec.User, policy: quote.policy, Name: spec.Name, Into: spec.Into, Tasks: step.Tasks(), Array: len(step.Array) > 0,
 		Submitted: now, Pending: Lots{{Try{Attempt: 1}, span.Range(0, step.Tasks())}}, spec: spec, quote: quote, Probe: spec.Probe,
 	}
 	j.ID = fmt.Sprintf("%s-%d", b.Site, j.Number)
 	if err := b.setGates(records, j); err != nil {
 		return nil, err
 	}
+	if spec.TestJobs > 0 {
+		j.Trial = Untried
+	}
+	if err := b.feasible(j, quote); err != nil {
+		return nil, err
+	}
 	b.submitted++
+	if j.User != "" {
+		negotiation.Put(&b.Out, key(ownedKey+j.User+"/", j.Number), j.Number)
+	}
 	negotiation.Put(&b.Out, countKey, b.submitted)
 	negotiation.Put(&b.Out, key(specsKey, j.Number), j.spec)
 	b.keep(j, step.Files())
@@ -234,6 +268,7 @@ func (b *Buyer) adopt(j *Job) {
 		b.gated = append(b.gated, j)
 	}
 	b.Clock.Set(&j.review, j.Submitted)
+	b.unfunded.Add(j)
 }
 
 // revive starts a job that is new or had ended.
@@ -259,6 +294,16 @@ func Files(records negotiation.Reader, visit func(blob.Sum)) error {
 		visit(*sum)
 		return nil
 	})
+}
+
+// Owns reports whether a file is an input or a result of one of a user's jobs.
+func Owns(records negotiation.Reader, user string, sum blob.Sum) (owns bool, err error) {
+	var failed error
+	err = records.ScanBack(ownedKey+user+"/", func(key string, _ []byte) bool {
+		_, owns, failed = records.Get(filesKey + path.Base(key) + "/" + string(sum))
+		return !owns && failed == nil
+	})
+	return owns, errors.Join(err, failed)
 }
 
 // progressed follows any change to a job's tasks.

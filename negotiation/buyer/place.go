@@ -5,6 +5,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/souk/souk/market/job"
 	"github.com/souk/souk/market/ledger"
 	"github.com/souk/souk/market/money"
 	"github.com/souk/souk/market/plan"
@@ -101,59 +102,70 @@ func (b *Buyer) reconsider(now time.Time, j *Job) {
 	case tasks == 0:
 		b.Clock.SetBy(&j.review, now.Add(maxReview))
 	default:
-		j.round = &round{job: j, spec: &j.spec, tasks: tasks, done: func(now time.Time, q Quote) {
+		r := &round{job: j, spec: &j.spec, policy: j.policy, afresh: j.Rejudge, tasks: tasks}
+		r.done = func(now time.Time, q Quote) {
 			j.round = nil
-			if j.placeable() && b.jobs[j.Number] == j {
+			if r.policy != j.policy {
+				b.want(j)
+			} else if j.placeable() && b.jobs[j.Number] == j {
 				b.place(now, j, q)
 			}
-		}}
-		j.again = false
-		b.open(now, j.round)
+		}
+		j.round, j.again = r, false
+		b.open(now, r)
 	}
 }
 
 // place plans all of a job's unstarted tasks afresh. It awards the pending ones by that plan, and recalls others if
 // the plan is much better than leaving them where they are.
-func (b *Buyer) place(now time.Time, j *Job, q Quote) {
+func (b *Buyer) place(now time.Time, j *Job, q Quote) (chosen Choice) {
 	j.quote, j.reviewed = q, now
 	defer b.reviewLater(now, j)
-	ceiling := j.Ceiling
-	if j.Goal == nil {
+	b.evict(j, q)
+	q = q.avoiding(func(site string) bool { return now.Before(j.shunned[site].doubted) })
+	if b.testing(now, j, q) || j.policy.Plan == job.Ask {
+		return chosen
+	}
+	b.repair(now, j, q)
+	ceiling, first := j.Ceiling, j.Goal == nil
+	if first {
 		ceiling = money.Max
 	}
-	q = q.avoiding(func(site string) bool { return now.Before(j.shunned[site].doubted) })
 	bids, offers := q.offersUpTo(ceiling)
-	repair := len(bids) == 0
-	if repair {
+	stuck := len(bids) == 0
+	if stuck {
 		// Tasks with nowhere to go take any price; tasks that have a place keep it.
-		bids, offers = q.Offers()
+		bids, offers = q.offersUpTo(money.Max)
 	}
-	held, total := map[string]int{}, j.Pending.Len()
+	held, total := map[source]int{}, j.Pending.Len()
 	for _, a := range slices.Concat(q.Bids, q.Refusals) {
-		if !repair {
-			held[a.Site] = j.movable(a)
-			total += held[a.Site]
+		if !stuck && !a.barred {
+			held[a.source()] = j.movable(a)
+			total += held[a.source()]
 		}
 	}
 	if len(bids) == 0 || total == 0 {
-		return
+		return chosen
 	}
-	best := b.choose(j, bids, offers, total)
+	best, ok := b.choose(j, q, bids, offers, total)
+	if !ok {
+		return chosen
+	}
 
 	inForce, stranded := make([]int, len(bids)), total
 	for i, a := range bids {
-		inForce[i] = held[a.Site] + b.awardPending(j, a, best.Tasks[i]-held[a.Site])
+		inForce[i] = held[a.source()] + b.awardPending(now, j, a, best.Tasks[i]-held[a.source()])
 		stranded -= inForce[i]
 	}
-	chosen := plan.Evaluate(offers, inForce)
-	if stranded > j.Pending.Len() || j.Goal.Prefers(best, chosen, plan.Unlimited) {
-		chosen = best
+	chosen = Choice{bids, plan.Evaluate(offers, inForce)}
+	if first || stranded > j.Pending.Len() || j.Goal.Prefers(best, chosen.Plan, q.limits) {
+		chosen.Plan = best
 		for i, a := range bids {
-			held[a.Site] -= best.Tasks[i]
+			held[a.source()] -= best.Tasks[i]
 		}
 		for _, c := range slices.Backward(j.contracts) {
-			if n := min(held[c.Seller], c.unstarted()); n > 0 {
-				held[c.Seller] -= n
+			if n := min(held[c.source()], c.unstarted()); n > 0 {
+				held[c.source()] -= n
 				b.recall(c, n)
 			}
 		}
@@ -161,18 +173,50 @@ func (b *Buyer) place(now time.Time, j *Job, q Quote) {
 	if !bids[0].Guessed {
 		j.due = now.Add(chosen.Finish)
 	}
+	return chosen
+}
+
+// Choice is a plan and the bids that it shares tasks among.
+type Choice struct {
+	Bids []Answer
+	plan.Plan
+}
+
+// repairs reports whether tasks have failed or been lost, and the policy has a plan of its own for those. They then stay
+// where that plan puts them for as long as the site bids.
+func (j *Job) repairs(try Try) bool { return j.policy.RepairPlan != "" && try.Failures+try.Losses > 0 }
+
+func (b *Buyer) repair(now time.Time, j *Job, q Quote) {
+	var again, rest Lots
+	for _, lot := range j.Pending {
+		if j.repairs(lot.Try) {
+			again = append(again, lot)
+		} else {
+			rest = append(rest, lot)
+		}
+	}
+	if len(again) == 0 || len(q.Bids) == 0 {
+		return
+	}
+	bids, offers := q.offersUpTo(money.Max)
+	if p, _, err := q.menu(offers, again.Len()).Choose(j.policy.RepairPlan, nil); err == nil {
+		j.Pending = slices.Concat(again, rest)
+		for i, a := range bids {
+			b.awardPending(now, j, a, p.Tasks[i])
+		}
+	}
 }
 
 // movable counts the tasks that a site could give back, as far as it has said.
 func (j *Job) movable(a Answer) int {
 	said, open, working := a.Holding, 0, false
 	for _, c := range j.contracts {
-		if c.Seller != a.Site {
+		if c.source() != a.source() || j.repairs(c.Try) && a.Refusal == nil {
 			continue
 		}
 		open += c.unstarted()
 		working = working || c.waits == ""
-		if !c.Accepted && a.Round != 0 {
+		if !c.Accepted && a.Epoch != "" {
 			said += c.unstarted()
 		}
 	}
@@ -184,26 +228,33 @@ func (j *Job) movable(a Answer) int {
 }
 
 // choose picks from a frontier. The first choice fixes the job's goal and the highest price that it stands by.
-func (b *Buyer) choose(j *Job, bids []Answer, offers []plan.Offer, n int) plan.Plan {
+func (b *Buyer) choose(j *Job, q Quote, bids []Answer, offers []plan.Offer, n int) (plan.Plan, bool) {
 	if j.Goal != nil {
-		return j.Goal.Plan(offers, n, plan.Unlimited)
+		return j.Goal.Plan(offers, n, q.limits), true
 	}
-	best, goal, _ := plan.NewMenu(offers, n, plan.Taste{Limits: plan.Unlimited}).Choose(j.spec.Plan, nil)
-	j.Goal = &goal
+	best, goal, err := q.menu(offers, n).Choose(j.policy.Plan, q.seen)
+	if j.unplanned = ""; err != nil {
+		j.unplanned = err.Error()
+		return best, false
+	}
+	j.Goal, j.Ceiling = &goal, 0
 	for k, n := range best.Tasks {
 		if n > 0 {
 			j.Ceiling = max(j.Ceiling, bids[k].Price)
 		}
 	}
-	if j.spec.Plan == plan.Fastest {
+	if j.policy.Plan == plan.Fastest || goal.Rule != "" || !j.spec.Deadline.IsZero() {
 		j.Ceiling = money.Max
 	}
+	if !q.limits.Admits(best) {
+		best = goal.Plan(offers, n, q.limits)
+	}
 	b.changed.Add(j)
-	return best
+	return best, true
 }
 
 // awardPending awards up to n pending tasks to a bid, and counts them.
-func (b *Buyer) awardPending(j *Job, a Answer, n int) int {
+func (b *Buyer) awardPending(now time.Time, j *Job, a Answer, n int) int {
 	awarded := 0
 	for awarded < n && len(j.Pending) > 0 && j.lanes() > 0 {
 		lot := j.Pending[0]
@@ -213,7 +264,7 @@ func (b *Buyer) awardPending(j *Job, a Answer, n int) int {
 			lanes = min(j.lanes(), a.Openings.Slots())
 		}
 		_, j.Pending = j.Pending.split(lot.Tasks)
-		b.award(j, a, lot, lanes)
+		b.award(now, j, a, lot, lanes)
 		awarded += lot.Tasks.Len()
 	}
 	return awarded
@@ -225,6 +276,9 @@ func (b *Buyer) reviewLater(now time.Time, j *Job) {
 		wait = min(wait, left/4)
 	}
 	at := now.Add(min(max(wait, minReview), maxReview))
+	if begins, _ := j.spec.Opens(now); begins.After(now) && begins.Before(at) {
+		at = begins
+	}
 	for _, s := range j.shunned {
 		if s.until.After(now) && s.until.Before(at) {
 			at = s.until

@@ -9,6 +9,7 @@ import (
 
 	"github.com/souk/souk/market/money"
 	"github.com/souk/souk/market/plan"
+	"github.com/souk/souk/market/policy"
 	"github.com/souk/souk/negotiation"
 )
 
@@ -18,32 +19,53 @@ type Quote struct {
 	Bids     []Answer `msgpack:"bids,omitempty"`
 	Refusals []Answer `msgpack:"refusals,omitempty"`
 
+	policy   *policy.Policy
 	throttle int
-	thrifty  bool
+	// tasks is how many it was for, and limits what their plans should keep within.
+	tasks  int
+	limits plan.Limits
+	// seen is the cost of the plan that the user picked, if they did.
+	seen *money.Amount
 }
 
-// Answer is a site's bid or refusal.
+// Answer is one offer or refusal of a site.
 type Answer struct {
-	Site            string `msgpack:"site"`
-	negotiation.Bid `msgpack:"bid,noinline"`
+	Site              string `msgpack:"site"`
+	Epoch             string `msgpack:"epoch,omitempty"`
+	negotiation.Offer `msgpack:"offer,noinline"`
+	// rank is the user's liking for it, and barred whether the user's policy rules it out.
+	rank   float64
+	barred bool
 }
 
-// TaskCost is the expected charge for one task.
-func (a Answer) TaskCost() money.Amount { return a.Rate.Over(a.TaskTime) }
+// source is the slots that one site offers by one route.
+type source struct{ site, route string }
 
-func newQuote(self string, r *round) Quote {
-	q := Quote{throttle: r.spec.Steps[0].Throttle, thrifty: r.spec.Plan == plan.Cheapest}
-	var known []time.Duration
+func (a Answer) source() source { return source{a.Site, a.Route} }
+
+func (b *Buyer) newQuote(now time.Time, r *round) Quote {
+	q := Quote{policy: r.policy, throttle: r.spec.Steps[0].Throttle, tasks: r.tasks, seen: r.spec.PlanCost, limits: b.limits(now, r.job, r.spec, r.policy)}
+	var answers []*Answer
+	var offers []*negotiation.Offer
 	for _, site := range slices.Sorted(maps.Keys(r.answers)) {
-		switch a := (Answer{site, r.answers[site]}); {
-		case a.Refusal != nil:
-			q.Refusals = append(q.Refusals, a)
-		case site == self:
-			q.Bids = slices.Insert(q.Bids, 0, a)
-		default:
-			q.Bids = append(q.Bids, a)
+		for i := range r.answers[site] {
+			a := &r.answers[site][i]
+			answers, offers = append(answers, a), append(offers, &a.Offer)
 		}
 	}
+	negotiation.Distinct(offers)
+	begins, _ := r.spec.Opens(now)
+	for _, a := range answers {
+		switch a.Openings = a.Openings.After(min(begins.Sub(now), negotiation.MaxDuration)); {
+		case a.Refusal != nil:
+			q.Refusals = append(q.Refusals, *a)
+		case a.Site == b.Site:
+			q.Bids = slices.Insert(q.Bids, 0, *a)
+		default:
+			q.Bids = append(q.Bids, *a)
+		}
+	}
+	var known []time.Duration
 	for _, a := range q.Bids {
 		if !a.Guessed {
 			known = append(known, a.TaskTime)
@@ -69,10 +91,28 @@ func (q Quote) Hopeless() bool {
 	return len(q.Bids) == 0 && !slices.ContainsFunc(q.Refusals, func(a Answer) bool { return !a.Refusal.Final })
 }
 
+// Refusers returns the refusals of the sites that offer nothing by any route.
+func (q Quote) Refusers() []Answer {
+	shown := map[string]bool{}
+	for _, a := range q.Bids {
+		shown[a.Site] = true
+	}
+	var refusers []Answer
+	for _, a := range q.Refusals {
+		// A site with no slots of its own is better explained by why its suppliers' were passed over.
+		if last := len(refusers) - 1; shown[a.Site] && last >= 0 && refusers[last].Site == a.Site && a.Source != "" {
+			refusers[last] = a
+		} else if !shown[a.Site] {
+			refusers, shown[a.Site] = append(refusers, a), true
+		}
+	}
+	return refusers
+}
+
 // Reasons lists each refusal with its site.
 func (q Quote) Reasons() []string {
 	var reasons []string
-	for _, a := range q.Refusals {
+	for _, a := range q.Refusers() {
 		reasons = append(reasons, a.Site+": "+a.Refusal.Reason)
 	}
 	return reasons
@@ -99,9 +139,20 @@ func (q Quote) avoiding(avoid func(site string) bool) Quote {
 	return others
 }
 
-// Offers returns the bids that a plan may use, and each as an offer. A throttled job uses only its best slots.
-func (q Quote) Offers() ([]Answer, []plan.Offer) { return q.offersUpTo(money.Max) }
+// Menu returns the bids that a plan may use, and the plans over them.
+func (q Quote) Menu() ([]Answer, plan.Menu) {
+	bids, offers := q.offersUpTo(money.Max)
+	if len(bids) == 0 || q.tasks == 0 {
+		return nil, nil
+	}
+	return bids, q.menu(offers, q.tasks)
+}
 
+func (q Quote) menu(offers []plan.Offer, n int) plan.Menu {
+	return plan.NewMenu(offers, n, plan.Taste{Limits: q.limits, Rankings: q.policy.Rankings, Ranks: q.policy.Ranks(), Worth: q.policy.Worth})
+}
+
+// offersUpTo returns the bids up to a price, and each as an offer. A throttled job uses only its best slots.
 func (q Quote) offersUpTo(price money.Amount) ([]Answer, []plan.Offer) {
 	bids := slices.DeleteFunc(slices.Clone(q.Bids), func(a Answer) bool { return a.Price > price })
 	if q.throttle > 0 {
@@ -109,7 +160,7 @@ func (q Quote) offersUpTo(price money.Amount) ([]Answer, []plan.Offer) {
 	}
 	offers := make([]plan.Offer, len(bids))
 	for i, a := range bids {
-		offers[i] = plan.Offer{Openings: a.Openings, TaskTime: a.TaskTime, TaskCost: a.TaskCost()}
+		offers[i] = plan.Offer{Openings: a.Openings, TaskTime: a.TaskTime, TaskCost: a.TaskCost(), Site: a.Site, Price: a.Price, Rank: a.rank}
 	}
 	return bids, offers
 }
@@ -127,7 +178,7 @@ func (q Quote) bestSlots(bids []Answer) []Answer {
 		}
 	}
 	slices.SortStableFunc(all, func(x, y slots) int {
-		if q.thrifty {
+		if q.policy.Plan == plan.Cheapest {
 			return cmp.Or(cmp.Compare(x.cost, y.cost), cmp.Compare(x.ends, y.ends))
 		}
 		return cmp.Or(cmp.Compare(x.ends, y.ends), cmp.Compare(x.cost, y.cost))

@@ -6,7 +6,6 @@ import (
 	"slices"
 	"time"
 
-	"github.com/souk/souk/market/ledger"
 	"github.com/souk/souk/market/span"
 	"github.com/souk/souk/negotiation"
 	"github.com/souk/souk/negotiation/work"
@@ -50,11 +49,13 @@ func (b *Buyer) accept(now time.Time, c *contract, e *negotiation.Entry) {
 		b.lose(now, c, lost, work.Result{Outcome: work.Lost, Exit: 1, Note: e.Loss}, false)
 	}
 	if c.Receipt.Bill != bill {
-		negotiation.Put(&b.Out, negotiation.Bought+c.key(), ledger.Entry{Buyer: b.Site, Seller: c.Seller, Job: j.ID, At: now, Bill: c.Receipt.Bill})
+		b.Post(now, negotiation.Bought, c.key(), &c.Entry, c.Receipt.Bill, 0)
+		b.spend(j.User, c.Receipt.Bill.Charge-bill.Charge)
 	}
 	if c.Open.Empty() {
 		j.contracts = slices.DeleteFunc(j.contracts, func(o *contract) bool { return o == c })
 		b.Out.Urgent = true
+		b.freed(j)
 	}
 	b.progressed(now, j)
 	// The plan is in doubt when tasks come back, when a site has run dry and when the first task time is known.
@@ -79,7 +80,10 @@ func (b *Buyer) result(now time.Time, c *contract, r work.Result) {
 		return
 	}
 	tally, before := j.Sites[c.Seller], c.Receipt.Bill.Charge
-	c.Receipt.Bill = c.Receipt.Bill.Add(r.Took, c.Rate)
+	c.Receipt.Bill = c.Receipt.Bill.Add(r.Billed(), c.Rate)
+	if c.Rate > 0 {
+		c.Receipt.Bill = c.Receipt.Bill.At(c.Rate, c.Exposure)
+	}
 	charged := tally.Bill.Charge.Plus(c.Receipt.Bill.Charge - before)
 	tally.Bill = tally.Bill.Add(r.Took, 0)
 	tally.Bill.Charge = charged
@@ -95,6 +99,9 @@ func (b *Buyer) result(now time.Time, c *contract, r work.Result) {
 	case r.Outcome == work.Cancelled:
 		state = Cancelled
 		j.requeue(c, next, task)
+	case r.Outcome == work.Capped && j.step().Repeatable() && c.Rate > 0 && c.Try.Losses+1 < maxLosses:
+		// It did not fail, and goes on when there is money.
+		j.requeue(c, Try{next.Attempt, c.Try.Failures, c.Try.Losses + 1}, task)
 	case next.Failures <= j.step().Retries && !cancelled:
 		j.requeue(c, next, task)
 	default:

@@ -9,6 +9,7 @@ import (
 
 	"github.com/souk/souk/market/job"
 	"github.com/souk/souk/market/plan"
+	"github.com/souk/souk/market/policy"
 	"github.com/souk/souk/negotiation"
 	"github.com/souk/souk/negotiation/queue"
 	"github.com/souk/souk/store/blob"
@@ -30,25 +31,34 @@ type round struct {
 	asked time.Time
 	job   *Job
 	spec  *job.Spec
-	tasks int
+	// policy is the spec's, and afresh whether it also judges sites that hold the job's tasks.
+	policy *policy.Policy
+	afresh bool
+	tasks  int
 	// thorough rounds ask every site and wait for each.
 	thorough bool
 	// awaited have been asked, and spare will be if those all refuse.
 	awaited, spare []string
-	answers        map[string]negotiation.Bid
+	answers        map[string][]Answer
 	offered        bool
 	deadline       negotiation.Alarm
 	done           func(time.Time, Quote)
 }
 
-// Quote asks for bids for a checked spec, and calls done with the answers, perhaps before it returns.
-func (b *Buyer) Quote(now time.Time, spec *job.Spec, thorough bool, done func(time.Time, Quote)) {
-	b.open(now, &round{spec: spec, tasks: spec.Steps[0].Tasks(), thorough: thorough, done: done})
+// Quote asks for bids for a checked spec, and unless its policy is wrong calls done with the answers, perhaps before it
+// returns.
+func (b *Buyer) Quote(now time.Time, spec *job.Spec, thorough bool, done func(time.Time, Quote)) error {
+	p, err := policy.For(&spec.Wishes)
+	if err != nil {
+		return fail(ErrInvalid, "%v", err)
+	}
+	b.open(now, &round{spec: spec, policy: p, tasks: spec.Steps[0].Tasks(), thorough: thorough, done: done})
+	return nil
 }
 
 func (b *Buyer) open(now time.Time, r *round) {
 	b.lastRound = max(b.lastRound+1, now.UnixNano())
-	r.id, r.answers = b.lastRound, map[string]negotiation.Bid{}
+	r.id, r.answers = b.lastRound, map[string][]Answer{}
 	r.deadline.Ring = func(now time.Time) { b.conclude(now, r) }
 	b.rounds[r.id] = r
 	sites := r.spec.Sites
@@ -58,8 +68,8 @@ func (b *Buyer) open(now time.Time, r *round) {
 		sites = slices.Collect(maps.Keys(b.Members))
 	}
 	for _, site := range slices.Compact(slices.Sorted(slices.Values(sites))) {
-		if refusal := b.ruledOut(now, r.job, site); refusal != nil {
-			r.answers[site] = negotiation.Bid{Refusal: refusal}
+		if refusal := b.ruledOut(now, r, site); refusal != nil {
+			r.refuse(site, refusal)
 		} else {
 			r.spare = append(r.spare, site)
 		}
@@ -68,20 +78,26 @@ func (b *Buyer) open(now time.Time, r *round) {
 	b.ask(now, r)
 }
 
-// ruledOut answers for a site that need not be asked.
-func (b *Buyer) ruledOut(now time.Time, j *Job, site string) *negotiation.Refusal {
-	reachable, member := b.Members[site]
-	report, reported := b.Reports[site]
-	switch {
-	case !member:
+func (r *round) refuse(site string, refusal *negotiation.Refusal) {
+	r.answers[site] = []Answer{{Site: site, Offer: negotiation.Offer{Refusal: refusal}}}
+}
+
+// ruledOut answers for a site that need not be asked. Another owner's learns nothing of a job that may not go there.
+func (b *Buyer) ruledOut(now time.Time, r *round, site string) *negotiation.Refusal {
+	if _, member := b.Members[site]; !member {
 		return negotiation.Never("there is no such site; the grid has %s", strings.Join(slices.Sorted(maps.Keys(b.Members)), ", "))
-	case report.Load.LRM == queue.None:
+	}
+	if b.Foreign(site) {
+		if refusal := b.desk.Closed(site, r.policy.Partners); refusal != nil {
+			return refusal
+		}
+	} else if b.Reports[site].Load.LRM == queue.None {
 		return negotiation.Never("it only submits jobs")
-	case !reachable:
-		return negotiation.NotNow("it cannot be reached")
-	case reported && site != b.Site && report.Void(now):
-		return negotiation.NotNow("it is silent: its last report came %s ago", now.Sub(report.At).Round(time.Second))
-	case j != nil && now.Before(j.shunned[site].until):
+	}
+	if refusal := b.Absent(now, site); refusal != nil {
+		return refusal
+	}
+	if j := r.job; j != nil && now.Before(j.shunned[site].until) {
 		return negotiation.NotNow("%s", j.shunned[site].reason)
 	}
 	return nil
@@ -97,7 +113,7 @@ func (b *Buyer) promise(r *round, x, y string) int {
 	}
 	lx, ly := b.Reports[x].Load, b.Reports[y].Load
 	price, room := cmp.Compare(lx.Price, ly.Price), cmp.Compare(ly.FreeCPUs-ly.Queued, lx.FreeCPUs-lx.Queued)
-	if r.spec.Plan == plan.Cheapest {
+	if r.policy.Plan == plan.Cheapest {
 		return cmp.Or(involved(x)-involved(y), price, room)
 	}
 	return cmp.Or(involved(x)-involved(y), room, price)
@@ -105,16 +121,25 @@ func (b *Buyer) promise(r *round, x, y string) int {
 
 // ask sends the request to the next panel of sites, or ends the round if there are none.
 func (b *Buyer) ask(now time.Time, r *round) {
-	step := r.spec.Steps[0]
-	step.Inputs, step.Lines = nil, blob.Ref{}
+	asking := negotiation.Request{Round: r.id, Origin: b.origin(0, r.spec, r.policy), Step: r.spec.Steps[0], Tasks: r.tasks, Describe: r.policy.Judges()}
+	step, files := &asking.Step, asking.Step.Files()
+	slices.SortFunc(files, func(x, y blob.Ref) int { return cmp.Compare(y.Size, x.Size) })
+	for _, f := range files {
+		asking.Bytes += f.Size
+	}
+	asking.Largest, step.Inputs, step.Lines = files[:min(len(files), negotiation.MaxLargest)], nil, blob.Ref{}
 	r.asked = now
 	for free := 0; len(r.spare) > 0 && (r.thorough || len(r.awaited) < panel || free < r.tasks*step.Need.CPUs); {
 		site := r.spare[0]
 		r.awaited, r.spare = append(r.awaited, site), r.spare[1:]
 		free += b.Reports[site].Load.FreeCPUs
-		request := &negotiation.Request{Round: r.id, Epoch: b.Epoch, Step: step, Tasks: r.tasks}
+		request := new(asking)
 		if r.job != nil {
-			request.Job, request.Estimate = r.job.Number, r.job.measured(site)
+			request.Origin.Job, request.Estimate = r.job.Number, r.job.measured(site)
+		}
+		if b.Foreign(site) {
+			// It may hold secrets, which a partner gets only with an award.
+			request.Step.Env = nil
 		}
 		b.Out.Send(site, negotiation.Message{Request: request})
 	}
@@ -140,8 +165,15 @@ func (b *Buyer) Bid(now time.Time, seller string, bid *negotiation.Bid) {
 		return
 	}
 	b.lag[seller] = now.Sub(r.asked)
-	r.awaited, r.answers[seller] = slices.Delete(r.awaited, i, i+1), *bid
-	r.offered = r.offered || bid.Refusal == nil
+	r.awaited = slices.Delete(r.awaited, i, i+1)
+	for _, offer := range bid.Offers {
+		a := Answer{Site: seller, Epoch: bid.Epoch, Offer: offer}
+		if a.Route != "" && (r.spec.NoSubcontract || !b.Foreign(seller)) {
+			continue
+		}
+		b.judge(now, r, &a)
+		r.answers[seller], r.offered = append(r.answers[seller], a), r.offered || a.Refusal == nil
+	}
 	switch {
 	case len(r.awaited) == 0 && !r.offered:
 		b.ask(now, r)
@@ -163,10 +195,10 @@ func (b *Buyer) conclude(now time.Time, r *round) {
 	b.Clock.Clear(&r.deadline)
 	for _, site := range r.awaited {
 		b.lag[site] = -1
-		r.answers[site] = negotiation.Bid{Refusal: negotiation.NotNow("it is silent: it did not answer the request in time")}
+		r.refuse(site, negotiation.Silent)
 	}
 	for _, site := range r.spare {
-		r.answers[site] = negotiation.Bid{Refusal: negotiation.NotNow("it was not asked, as other sites looked more promising")}
+		r.refuse(site, negotiation.NotNow("it was not asked, as other sites looked more promising"))
 	}
-	r.done(now, newQuote(b.Site, r))
+	r.done(now, b.newQuote(now, r))
 }

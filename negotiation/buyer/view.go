@@ -38,7 +38,11 @@ type View struct {
 	Quote    Quote
 	Holdings []Holding
 	// ETA is the expected time to the end, or zero if there is no ground for one.
-	ETA     time.Duration
+	ETA    time.Duration
+	Budget *money.Amount
+	// Asks is what the job needs from its user to go on, and Remark something else that they should know.
+	Asks, Remark string
+
 	indexes job.Array
 }
 
@@ -55,16 +59,19 @@ type Holding struct {
 
 // View returns the job as it is now.
 func (j *Job) View(now time.Time, selected span.Set) *View {
-	v := &View{Job: *j, Selected: selected, Plan: j.spec.Plan, Quote: j.quote}
+	v := &View{Job: *j, Selected: selected, Quote: j.quote, Remark: j.fault}
 	v.Failed, v.Sites, v.Gates = maps.Clone(j.Failed), maps.Clone(j.Sites), slices.Clone(j.Gates)
 	if j.LastQuote != nil {
 		v.Quote = *j.LastQuote
 	}
-	if len(j.spec.Steps) > 0 {
-		v.indexes = j.step().Array
+	if j.policy != nil {
+		v.indexes, v.Plan, v.Budget, v.Asks = j.step().Array, j.policy.Plan, j.policy.Budget, j.asks()
 	}
 	if j.Ended.IsZero() && j.due.After(now) {
 		v.ETA = j.due.Sub(now)
+	}
+	if deadline := j.spec.Deadline; v.Remark == "" && j.Ended.IsZero() && !deadline.IsZero() && later(j.due, now).After(deadline) {
+		v.Remark = "it will miss its deadline"
 	}
 	for _, c := range j.contracts {
 		v.Holdings = append(v.Holdings, Holding{c.Seller, c.Try.Attempt, c.Open, c.running, c.waits, c.Accepted})
@@ -72,8 +79,8 @@ func (j *Job) View(now time.Time, selected span.Set) *View {
 	return v
 }
 
-// Newest returns views of up to limit jobs, the newest first. They serve for all but Each.
-func (b *Buyer) Newest(now time.Time, records negotiation.Reader, limit int) ([]*View, error) {
+// Newest returns views of up to limit jobs that a user may see, the newest first. They serve for all but Each.
+func (b *Buyer) Newest(now time.Time, records negotiation.Reader, user string, limit int) ([]*View, error) {
 	var views []*View
 	var failed error
 	err := records.ScanBack(jobsKey, func(_ string, data []byte) bool {
@@ -81,7 +88,9 @@ func (b *Buyer) Newest(now time.Time, records negotiation.Reader, limit int) ([]
 		if failed = codec.Decode(data, j); b.jobs[j.Number] != nil {
 			j = b.jobs[j.Number]
 		}
-		views = append(views, j.View(now, span.Range(0, j.Tasks)))
+		if j.visibleTo(user) {
+			views = append(views, j.View(now, span.Range(0, j.Tasks)))
+		}
 		return failed == nil && len(views) < limit
 	})
 	if err != nil {
@@ -143,15 +152,6 @@ func (v *View) Exit() int {
 	return code
 }
 
-// Cost is the sum of the job's charges.
-func (v *View) Cost() money.Amount {
-	var cost money.Amount
-	for _, t := range v.Sites {
-		cost = cost.Plus(t.Bill.Charge)
-	}
-	return cost
-}
-
 // Waits says why none of the job's tasks is running, if there is a reason. Reachable says which sites can be reached.
 func (v *View) Waits(reachable map[string]bool) string {
 	switch {
@@ -165,6 +165,10 @@ func (v *View) Waits(reachable map[string]bool) string {
 			}
 		}
 		return "it depends on " + strings.Join(gates, ", ")
+	case v.Asks != "":
+		return v.Asks
+	case len(v.Holdings) == 0 && v.unplanned != "":
+		return v.unplanned
 	case len(v.Holdings) == 0 && len(v.Quote.Bids) == 0 && len(v.Quote.Refusals) > 0:
 		return v.Quote.noOffer()
 	}

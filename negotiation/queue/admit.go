@@ -8,6 +8,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/souk/souk/market/access"
 	"github.com/souk/souk/market/job"
 	"github.com/souk/souk/negotiation"
 	"github.com/souk/souk/negotiation/work"
@@ -31,12 +32,17 @@ type Class struct {
 	Billed int64
 	// Ignores names options that have no effect here.
 	Ignores string
+	// Terms is nil unless the tasks are a partner's.
+	Terms *access.Terms
 }
 
 // Admit says how an attempt at a step would run, or why it cannot.
-func (q *Queue) Admit(step *job.Step, attempt int) (*Class, *negotiation.Refusal) {
+func (q *Queue) Admit(step *job.Step, attempt int, t Tenant) (*Class, *negotiation.Refusal) {
 	if q.rules.LRM == None {
 		return nil, negotiation.Never("it only submits jobs")
+	}
+	if t.Terms != nil && t.RunAs == "" {
+		return nil, negotiation.Never("the agreement with it names no account to run the job as")
 	}
 	if refusal := q.lacks(step); refusal != nil {
 		return nil, refusal
@@ -44,10 +50,10 @@ func (q *Queue) Admit(step *job.Step, attempt int) (*Class, *negotiation.Refusal
 	if len(q.partitions) == 0 {
 		return nil, negotiation.NotNow("%s", q.outage())
 	}
-	choice, refusal := q.choices(step)
+	choice, refusal := q.choices(step, t)
 	var reasons []string
 	for _, p := range choice {
-		c, reason := q.admitTo(p, step, attempt)
+		c, reason := q.admitTo(p, step, attempt, t)
 		switch {
 		case c == nil:
 			reasons = append(reasons, reason)
@@ -61,7 +67,7 @@ func (q *Queue) Admit(step *job.Step, attempt int) (*Class, *negotiation.Refusal
 		return nil, refusal
 	}
 	for _, p := range q.partitions {
-		if c, _ := q.admitTo(p, step, attempt); c != nil && q.allowed(p.Name) {
+		if c, _ := q.admitTo(p, step, attempt, t); c != nil && q.allowed(p.Name) && t.partition() == "" {
 			reasons = append(reasons, fmt.Sprintf("it would fit with -p %s=%s", q.rules.Site, p.Name))
 			break
 		}
@@ -92,9 +98,9 @@ func (q *Queue) allowed(name string) bool {
 }
 
 // choices returns the partitions to try, in order.
-func (q *Queue) choices(step *job.Step) ([]*partition, *negotiation.Refusal) {
+func (q *Queue) choices(step *job.Step, t Tenant) ([]*partition, *negotiation.Refusal) {
 	names := q.rules.Partitions
-	if asked := step.Batch.Partition.At(q.rules.Site); asked != "" {
+	if asked := cmp.Or(t.partition(), step.Batch.Partition.At(q.rules.Site)); asked != "" {
 		names = strings.Split(asked, ",")
 	}
 	if q.local() || len(names) == 0 {
@@ -105,7 +111,7 @@ func (q *Queue) choices(step *job.Step) ([]*partition, *negotiation.Refusal) {
 	}
 	var choice []*partition
 	for _, name := range names {
-		if p := q.partition(name); p != nil && q.allowed(name) {
+		if p := q.partition(name); p != nil && (q.allowed(name) || name == t.partition()) {
 			choice = append(choice, p)
 		}
 	}
@@ -122,9 +128,12 @@ func (q *Queue) choices(step *job.Step) ([]*partition, *negotiation.Refusal) {
 		cmp.Or(strings.Join(offered, ", "), "none; see partitions in its souk.yaml"))
 }
 
-func (q *Queue) admitTo(p *partition, step *job.Step, attempt int) (*Class, string) {
+func (q *Queue) admitTo(p *partition, step *job.Step, attempt int, t Tenant) (*Class, string) {
 	b, site := step.Batch, q.rules.Site
-	c := &Class{Partition: p.Name, Need: step.Need}
+	c := &Class{Partition: p.Name, Need: step.Need, Terms: t.Terms}
+	if c.RunAs = t.RunAs; t.RunAs != "" {
+		c.Origin = t.Origin
+	}
 	c.Need.MemMB = cmp.Or(c.Need.MemMB, q.rules.DefaultMemMB*c.Need.CPUs)
 	c.GPUType = b.GPUType
 	where := "the machine"
@@ -142,8 +151,14 @@ func (q *Queue) admitTo(p *partition, step *job.Step, attempt int) (*Class, stri
 			QOS:        cmp.Or(b.QOS.At(site), q.rules.QOS),
 			Constraint: b.Constraint.At(site),
 		}
+		if t.Terms != nil {
+			if b.Account.At(site)+b.QOS.At(site) != "" {
+				c.Ignores = "the agreement sets the account and the QOS"
+			}
+			c.Place.Account, c.Place.QOS = cmp.Or(t.Terms.Account, q.rules.Account), q.rules.QOS
+		}
 		// A site may insist on a partition, and an account's default need not be the cluster's.
-		if !p.Default || len(q.rules.Partitions) > 0 || b.Partition.At(site) != "" {
+		if !p.Default || len(q.rules.Partitions) > 0 || b.Partition.At(site)+t.partition() != "" {
 			c.Place.Partition = p.Name
 		}
 		if b.Own {
@@ -152,6 +167,9 @@ func (q *Queue) admitTo(p *partition, step *job.Step, attempt int) (*Class, stri
 	}
 	c.Size = c.Need
 	if reason := cmp.Or(q.fit(c, p, step.Need, where), q.time(c, p, step, attempt)); reason != "" {
+		return nil, reason
+	}
+	if reason := c.withinTerms(); reason != "" {
 		return nil, reason
 	}
 	c.Key = fmt.Sprintf("%s %+v %d", p.Name, c.Shape, c.Room)
@@ -230,6 +248,9 @@ func (k kind) usable(gpuType string) job.Resources {
 // time sets the class's limits, or says why a task could never have the time that it asks for.
 func (q *Queue) time(c *Class, p *partition, step *job.Step, attempt int) string {
 	c.Limit = cmp.Or(step.Time.Duration(), q.rules.DefaultTime)
+	if c.Terms != nil {
+		c.Limit = lesser(c.Limit, c.Terms.MaxTime.Duration())
+	}
 	if q.local() {
 		return ""
 	}

@@ -50,10 +50,17 @@ type claim struct {
 }
 
 func (a *claim) compare(b *claim) int {
+	if spare := a.Class.spare(); spare != b.Class.spare() {
+		if spare {
+			return 1
+		}
+		return -1
+	}
 	return cmp.Or(cmp.Compare(*a.share, *b.share), a.Served.Compare(b.Served), cmp.Compare(a.order, b.order))
 }
 
-// claims returns the demands that want slots, with the job that holds the fewest cores first.
+// claims returns the demands that want slots, with the job that holds the fewest cores first, and those on spare
+// capacity last.
 func claims(now time.Time, demands []*Demand, pilots []*Pilot) []*claim {
 	shares, leased := map[string]*int{}, map[*Demand]int{}
 	share := func(job string) *int {
@@ -70,7 +77,7 @@ func claims(now time.Time, demands []*Demand, pilots []*Pilot) []*claim {
 	}
 	var out []*claim
 	for i, d := range demands {
-		left := d.Held
+		left := d.Held - d.Unfunded
 		if d.Lanes > 0 {
 			left = min(left, d.Lanes-leased[d])
 		}
@@ -96,17 +103,19 @@ type room struct {
 func (q *Queue) Dispatch(now time.Time, demands []*Demand, pilots []*Pilot) []Grant {
 	var rooms []*room
 	for _, p := range pilots {
-		r := &room{Pilot: p, free: job.Resources{}.Plus(q.size(p), whole)}
-		for _, l := range p.Loads {
-			r.free = r.free.Plus(l.Demand.Need, -l.weight(now))
-		}
-		if p.Live() && !p.Closed && r.free.CPUs > 0 {
+		if r := q.room(now, p); p.Live() && !p.Closed && r.free.CPUs > 0 {
 			rooms = append(rooms, r)
 		}
 	}
 	if len(rooms) == 0 {
 		return nil
 	}
+	// The pilots of several accounts on one machine each take it for their own, so a task must fit the machine too.
+	var machine *room
+	if q.local() && len(pilots) > 1 {
+		machine = q.room(now, q.machine(pilots))
+	}
+	clear(q.wanted)
 	var grants []Grant
 	places := map[Grant]int{}
 	for line := claims(now, demands, pilots); len(line) > 0; {
@@ -115,10 +124,18 @@ func (q *Queue) Dispatch(now time.Time, demands []*Demand, pilots []*Pilot) []Gr
 		tasks := min(c.left, max(whole/2/c.weight(), 1))
 		need := job.Resources{}.Plus(c.Need, tasks*c.weight())
 		i := slices.IndexFunc(rooms, func(r *room) bool { return r.fits(need, c.TaskTime) && q.takes(r.Pilot, c.Class, now) })
-		if i < 0 {
-			q.keep(now, c, rooms)
+		if q.yields(c.Class) {
 			line = line[1:]
 			continue
+		}
+		if i < 0 || machine != nil && !machine.fits(need, c.TaskTime) {
+			q.keep(now, c, rooms, machine)
+			q.noteWaiting(c)
+			line = line[1:]
+			continue
+		}
+		if machine != nil {
+			machine.free = machine.free.Plus(need, -1)
 		}
 		r := rooms[i]
 		r.free = r.free.Plus(need, -1)
@@ -142,6 +159,14 @@ func (q *Queue) Dispatch(now time.Time, demands []*Demand, pilots []*Pilot) []Gr
 	return grants
 }
 
+func (q *Queue) room(now time.Time, p *Pilot) *room {
+	r := &room{Pilot: p, free: job.Resources{}.Plus(q.size(p), whole)}
+	for _, l := range p.Loads {
+		r.free = r.free.Plus(l.Demand.Need, -l.weight(now))
+	}
+	return r
+}
+
 func (r *room) fits(need job.Resources, takes time.Duration) bool {
 	free := r.free
 	if takes > r.keptIn {
@@ -150,15 +175,19 @@ func (r *room) fits(need job.Resources, takes time.Duration) bool {
 	return free.Holds(need) > 0
 }
 
-// keep holds room for a job that has nothing running, in the pilot where its task should fit first.
-func (q *Queue) keep(now time.Time, c *claim, rooms []*room) {
+// keep holds room for a job that has nothing running, in the pilot where its task should fit first, or else in the
+// machine that the pilots share.
+func (q *Queue) keep(now time.Time, c *claim, rooms []*room, machine *room) {
 	if *c.share > 0 {
 		return
+	}
+	if machine != nil {
+		rooms = []*room{machine}
 	}
 	var best *room
 	var soonest time.Duration
 	for _, r := range rooms {
-		if r.kept.CPUs > 0 || !q.takes(r.Pilot, c.Class, now) {
+		if r.kept.CPUs > 0 || r != machine && !q.takes(r.Pilot, c.Class, now) {
 			continue
 		}
 		if open := q.openings(now, r.Pilot, c.Need); len(open) > 0 && (best == nil || open[0].In < soonest) {

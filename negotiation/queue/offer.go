@@ -11,6 +11,9 @@ import (
 // among those tasks, and so is not in their way.
 func (q *Queue) Offer(now time.Time, d *Demand, demands []*Demand, pilots []*Pilot) (availability.Openings, *negotiation.Refusal) {
 	c := d.Class
+	if q.yields(c) {
+		return nil, negotiation.NotNow(yielding)
+	}
 	var open availability.Openings
 	for _, p := range pilots {
 		if p.Live() && q.takes(p, c, now) {
@@ -21,7 +24,7 @@ func (q *Queue) Offer(now time.Time, d *Demand, demands []*Demand, pilots []*Pil
 	switch {
 	case blocked != "":
 	case q.local():
-		open = append(open, availability.Opening{Slots: c.Slots - open.Slots()})
+		open = q.openings(now, q.machine(pilots), c.Need)
 	default:
 		open = append(open, q.fromLRM(now, d, pilots)...)
 	}
@@ -76,7 +79,7 @@ func backlog(d *Demand, demands []*Demand, pilots []*Pilot) float64 {
 	for _, other := range demands {
 		if other.Job == d.Job {
 			share = work(d, max(d.Held-1, 0))
-		} else {
+		} else if !other.Class.spare() || d.Class.spare() {
 			sum += min(work(other, other.Held+leased[other]), share)
 		}
 	}
@@ -106,6 +109,8 @@ func Unstarted(demands []*Demand, pilots []*Pilot) int {
 // Load sums the site up for its report.
 func (q *Queue) Load(demands []*Demand, pilots []*Pilot) availability.Load {
 	load := availability.Load{LRM: q.rules.LRM, Queued: Unstarted(demands, pilots)}
+	traits := &load.Traits
+	traits.Attributes = q.rules.Attributes
 	counted := map[string]bool{}
 	for _, p := range q.partitions {
 		if !q.allowed(p.Name) && !q.local() {
@@ -121,6 +126,7 @@ func (q *Queue) Load(demands []*Demand, pilots []*Pilot) availability.Load {
 			if !counted[h.Name] {
 				counted[h.Name] = true
 				load.CPUs, load.FreeCPUs, load.GPUs = load.CPUs+h.CPUs, load.FreeCPUs+h.FreeCPUs, load.GPUs+h.GPUs
+				traits.Nodes, traits.NodeCPUs, traits.NodeMemMB = traits.Nodes+1, max(traits.NodeCPUs, h.CPUs), max(traits.NodeMemMB, h.MemMB)
 			}
 		}
 	}

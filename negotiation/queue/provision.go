@@ -15,12 +15,19 @@ import (
 // leaves when it has finished its tasks. An idle pilot that is in nobody's way is left to time out by itself.
 func (q *Queue) Provision(now time.Time, demands []*Demand, pilots []*Pilot) (start, retire []*Pilot) {
 	line := claims(now, demands, pilots)
+	clear(q.wanted)
+	for _, c := range line {
+		q.noteWaiting(c)
+	}
+	// A partner's idle pilot makes way even when its own tasks are all that wait.
+	contested := len(line) > 0
+	line = slices.DeleteFunc(line, func(c *claim) bool { return q.yields(c.Class) })
 	if q.local() {
 		return q.provisionMachine(now, line, pilots)
 	}
 	gaps, wanted := q.gaps(now, line, pilots)
 	for _, p := range pilots {
-		idle := p.Live() && len(p.Loads) == 0 && (len(line) > 0 || p.Shape.Own)
+		idle := p.Live() && len(p.Loads) == 0 && (contested || p.Shape.Own)
 		if !p.Closed && !wanted[p] && (!p.Live() || idle) {
 			retire = append(retire, p)
 		}
@@ -42,21 +49,6 @@ func (q *Queue) Provision(now time.Time, demands []*Demand, pilots []*Pilot) (st
 		if g.slots -= p.Shape.Size.CPUs / g.class.Need.CPUs; g.slots > 0 {
 			gaps = append(gaps, g)
 		}
-	}
-	return start, retire
-}
-
-func (q *Queue) provisionMachine(now time.Time, line []*claim, pilots []*Pilot) (start, retire []*Pilot) {
-	for _, p := range pilots {
-		if p.Old && !p.Closed && len(p.Loads) == 0 {
-			retire = append(retire, p)
-		}
-	}
-	// An agent that is leaving with no task holds nothing.
-	busy := slices.ContainsFunc(pilots, func(p *Pilot) bool { return len(p.Loads) > 0 || !p.Closed && !p.Old })
-	if !busy && len(line) > 0 && q.Blocked(now, line[0].Class) == "" {
-		machine := q.partitions[0]
-		start = append(start, &Pilot{Shape: work.Shape{Size: machine.size}, Partition: machine.Name})
 	}
 	return start, retire
 }
@@ -138,7 +130,7 @@ func (q *Queue) pilotFor(now time.Time, g *gap, pilots []*Pilot) *Pilot {
 		waiting > 0 && s != nil && s.failures > 0 {
 		return nil
 	}
-	slots = min(slots, c.Slots-useful)
+	slots = min(slots, c.Slots-useful, c.allowance(pilots).Holds(c.Need))
 	if q.rules.CPUs > 0 {
 		slots = min(slots, (q.rules.CPUs-cpus)/c.Need.CPUs)
 	}
@@ -216,7 +208,7 @@ func (q *Queue) inTheWay(now time.Time, c *Class, pilots []*Pilot) *Pilot {
 		return nil
 	}
 	for _, p := range pilots {
-		if p.Live() && now.Sub(p.Began) > minBusy {
+		if p.Live() && now.Sub(p.Began) > minBusy && (!c.spare() || p.Shape.RunAs == c.RunAs) {
 			return p
 		}
 	}

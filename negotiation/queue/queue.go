@@ -18,7 +18,7 @@ import (
 
 // The kinds of site that the queue treats specially.
 const (
-	// Local is one machine with no batch system: a single allocation of all of it serves every task.
+	// Local is one machine with no batch system: a single allocation of all of it serves all of an account's tasks.
 	Local = "local"
 	// None runs nothing.
 	None  = "none"
@@ -39,6 +39,8 @@ type Rules struct {
 	// MaxQueued and MaxPilots bound the waiting and all allocations; PilotCPUs and PilotTime bound each.
 	MaxQueued, MaxPilots, PilotCPUs int
 	PilotTime                       time.Duration
+	// Attributes goes into the site's report.
+	Attributes string
 }
 
 // Demand is the tasks of one contract.
@@ -51,8 +53,9 @@ type Demand struct {
 	// Held counts the tasks that no agent has yet, and Ready says whether they may start.
 	Held  int
 	Ready bool
-	// Lanes is the most that may run at once. Zero means no limit.
+	// Lanes is the most that may run at once. Zero means no limit. Unfunded is how many of Held there is no money for.
 	Lanes    int
+	Unfunded int
 	TaskTime time.Duration
 	// Eager is set if TaskTime was measured and more tasks may be leased than can run at once.
 	Eager bool
@@ -63,7 +66,7 @@ type Demand struct {
 // Pilot is one allocation, whether for many tasks or for one.
 type Pilot struct {
 	Shape work.Shape `msgpack:"shape"`
-	// Partition is where it runs, and Class the Key of the class that it was asked for.
+	// Partition is where it runs, and Class the Key of the class that it was asked for, or on one machine its account.
 	Partition string `msgpack:"partition,omitempty"`
 	Class     string `msgpack:"class,omitempty"`
 	// Began is zero until its agent has said hello.
@@ -102,6 +105,8 @@ type Queue struct {
 	// lag is how long the LRM last took to start a pilot that it had room for, as seen at lagAt.
 	lag   time.Duration
 	lagAt time.Time
+	// wanted names the partitions for which tasks wait that go ahead of those on spare capacity.
+	wanted map[string]bool
 }
 
 type partition struct {
@@ -111,6 +116,8 @@ type partition struct {
 	size, ours job.Resources
 	// kinds is the hosts by size, so that admission does not grow with the cluster.
 	kinds []kind
+	// sought is set while jobs that are not the site's allocations wait in it.
+	sought bool
 }
 
 type kind struct {
@@ -121,7 +128,7 @@ type kind struct {
 
 // New returns a queue that admits nothing until it has observed a snapshot.
 func New(rules Rules, tagPrefix string) *Queue {
-	return &Queue{rules: rules, tagPrefix: tagPrefix, setbacks: map[string]*setback{}, Outage: "it has not answered yet"}
+	return &Queue{rules: rules, tagPrefix: tagPrefix, setbacks: map[string]*setback{}, wanted: map[string]bool{}, Outage: "it has not answered yet"}
 }
 
 // Observe takes a fresh view of the LRM.
@@ -129,6 +136,7 @@ func (q *Queue) Observe(now time.Time, s availability.Snapshot, pilots []*Pilot)
 	q.Outage, q.partitions = "", nil
 	for _, p := range s.Partitions {
 		part := &partition{Partition: p, timeline: availability.Forecast(&p, q.ours)}
+		part.sought = slices.ContainsFunc(p.Waiting, func(b availability.Booking) bool { return !q.ours(b.Name) })
 		places := map[kind]int{}
 		for _, h := range p.Hosts {
 			k := kind{size: job.Resources{CPUs: h.CPUs, MemMB: h.MemMB, GPUs: h.GPUs}, gpuType: h.GPUType}
@@ -189,7 +197,7 @@ func (p *Pilot) left(now time.Time) time.Duration {
 func (q *Queue) takes(p *Pilot, c *Class, at time.Time) bool {
 	s := p.Shape
 	switch {
-	case p.Closed || q.size(p).Holds(c.Need) == 0:
+	case p.Closed || s.RunAs != c.RunAs || s.Origin != c.Origin || q.size(p).Holds(c.Need) == 0:
 		return false
 	case q.local():
 		return true

@@ -31,13 +31,16 @@ func (q *Queue) Blocked(now time.Time, c *Class) string {
 	if q.Outage != "" {
 		return q.outage()
 	}
+	if q.yields(c) {
+		return yielding
+	}
 	return q.setback(now, c)
 }
 
 func (q *Queue) setback(now time.Time, c *Class) string {
 	key := c.Key
 	if q.local() {
-		key = ""
+		key = c.RunAs
 	}
 	if s := q.setbacks[key]; s != nil && now.Before(s.until) {
 		return s.reason

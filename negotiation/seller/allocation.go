@@ -71,7 +71,9 @@ func (s *Seller) restoreAllocations(now time.Time, records negotiation.Reader) e
 			l.contract, l.allocation, l.since = c, a, now
 			c.leases = append(c.leases, l)
 			s.tellLease(l)
-			s.cancelLeased(l, c.Cancelled)
+			if s.cancelLeased(l, c.Cancelled); l.Capped {
+				s.cancelLeased(l, l.Tasks)
+			}
 			if l.Releasing {
 				s.tell(a, work.Order{Release: l.ID})
 			}
@@ -87,7 +89,6 @@ func (s *Seller) storeAllocation(a *allocation) {
 	key := allocationsKey + string(a.Tag)
 	if a.ended {
 		s.Out.Delete(key)
-		s.command(a, negotiation.Command{Verb: negotiation.Forget})
 		return
 	}
 	negotiation.Put(&s.Out, key, a)
@@ -145,6 +146,11 @@ func (s *Seller) provision(now time.Time) {
 	}
 }
 
+// Leasing reports whether any agent has tasks.
+func (s *Seller) Leasing() bool {
+	return slices.ContainsFunc(s.allocations, func(a *allocation) bool { return len(a.Leases) > 0 })
+}
+
 // Tags lists the allocations that the seller knows.
 func (s *Seller) Tags() []work.Tag {
 	var tags []work.Tag
@@ -164,6 +170,9 @@ func (s *Seller) Hear(now time.Time, n News) {
 	s.unsettled = true
 	if n.ID != "" {
 		a.id, a.reason = n.ID, n.Reason
+		for _, l := range a.Leases {
+			s.audit(now, l)
+		}
 	}
 	if len(n.Events) > 0 {
 		a.Cursor = n.Cursor
@@ -201,6 +210,7 @@ func (s *Seller) apply(now time.Time, a *allocation, e *work.Event) {
 func (s *Seller) end(now time.Time, a *allocation, n News) {
 	a.ended, s.Out.Urgent = true, true
 	s.moved.Add(a)
+	s.command(a, negotiation.Command{Verb: negotiation.Forget})
 	reason := cmp.Or(a.Fault, n.Reason, "no reason was given")
 	for _, l := range slices.Clone(a.Leases) {
 		c := l.contract

@@ -8,60 +8,95 @@ import (
 
 	"github.com/souk/souk/market/job"
 	"github.com/souk/souk/market/money"
+	"github.com/souk/souk/market/policy"
 	"github.com/souk/souk/negotiation"
+	"github.com/souk/souk/negotiation/partner"
 	"github.com/souk/souk/negotiation/queue"
 )
 
 // maxContracts bounds the contracts that a site holds at once.
 const maxContracts = 100_000
 
-// Request answers with a bid. Unfit is what the caller found the machine to lack for the step, if anything.
-func (s *Seller) Request(now time.Time, buyer string, r *negotiation.Request, unfit *negotiation.Refusal) {
-	d := &queue.Demand{Job: jobKey(buyer, r.Epoch, r.Job), Need: r.Step.Need, Held: r.Tasks}
+// priceHolds is how long a job can add to its tasks at the price of its first contract.
+const priceHolds = time.Hour
+
+// Offer answers a request with the site's own slots.
+func (s *Seller) Offer(now time.Time, buyer string, r *negotiation.Request, found negotiation.Findings) (o negotiation.Offer) {
+	d := &queue.Demand{Job: r.Origin.Key(), Need: r.Step.Need, Held: r.Tasks}
 	demands, pilots := s.demands(), s.pilots()
 	var ours []*queue.Demand
 	var pace pace
-	owed := 0
+	owed, transfer := 0, s.Transfer(buyer, r.Bytes-found.Cached)
 	for _, c := range s.line {
-		if c.demand.Job == d.Job {
-			ours, pace, owed = append(ours, &c.demand), pace.plus(c.pace(now)), owed+c.Owed
+		if c.demand.Job == d.Job && c.Buyer == buyer {
+			ours, pace, owed, transfer = append(ours, &c.demand), pace.plus(c.pace(now)), owed+c.Owed, 0
 		}
 	}
-	bid := &negotiation.Bid{Round: r.Round, Epoch: s.Epoch, Holding: max(queue.Unstarted(ours, pilots)-owed, 0)}
-	s.Out.Send(buyer, negotiation.Message{Bid: bid})
-
-	if d.Class, bid.Refusal = s.admit(buyer, &r.Step, 1); unfit != nil && (bid.Refusal == nil || !bid.Refusal.Final) {
-		bid.Refusal = unfit
+	o.Holding = max(queue.Unstarted(ours, pilots)-owed, 0)
+	sale, refusal := s.consider(now, buyer, &r.Origin, r.Path, &r.Step, 1)
+	if o.Refusal = refusal; found.Unfit != nil && (refusal == nil || !refusal.Final) {
+		o.Refusal = found.Unfit
 	}
-	if bid.Refusal != nil {
-		return
+	if o.Refusal != nil {
+		return o
 	}
-	d.TaskTime, bid.Guessed = s.taskTime(&r.Step, pace, r.Estimate)
-	if bid.Openings, bid.Refusal = s.queue.Offer(now, d, demands, pilots); bid.Refusal == nil {
-		bid.TaskTime, bid.Price, bid.Rate, bid.Ignores = d.TaskTime, s.config.Price, s.rate(d.Class), d.Class.Ignores
+	d.Class = sale.class
+	d.TaskTime, o.Guessed = s.taskTime(&r.Step, pace, r.Estimate)
+	o.Source, o.TaskTime, o.Price, o.Rate, o.Ignores = negotiation.Digest(s.Site, s.Epoch), d.TaskTime, sale.price, sale.rate, d.Class.Ignores
+	if o.Openings, o.Refusal = s.queue.Offer(now, d, demands, pilots); o.Refusal == nil && len(ours) == 0 {
+		o.Refusal = s.desk.Afford(sale.client, &o)
 	}
+	if o.Openings = o.Openings.After(transfer); r.Describe {
+		o.Load = new(s.Load())
+	}
+	return o
 }
 
-// admit decides, for a bid and again for the award, whether the site takes a step.
-func (s *Seller) admit(buyer string, step *job.Step, attempt int) (*queue.Class, *negotiation.Refusal) {
+// sale is how the site would run a step, and at what price.
+type sale struct {
+	client      *partner.Client
+	class       *queue.Class
+	price, rate money.Amount
+	// priced is when those were set.
+	priced time.Time
+}
+
+// admit says how the site could run a step for a buyer.
+func (s *Seller) admit(now time.Time, buyer string, o *negotiation.Origin, path negotiation.Path, step *job.Step, attempt int) (sale, *negotiation.Refusal) {
 	if s.config.Private && buyer != s.Site {
-		return nil, negotiation.Never("it runs only its own jobs; start it with --lrm local to take others'")
+		return sale{}, negotiation.Never("it runs only its own jobs; start it with --lrm local to take others'")
 	}
-	class, refusal := s.queue.Admit(step, attempt)
+	client, refusal := s.desk.Admit(now, buyer, o, path, step)
+	if refusal != nil {
+		return sale{}, refusal
+	}
+	class, refusal := s.queue.Admit(step, attempt, queue.Tenant{RunAs: client.RunAs, Origin: client.Origin, Terms: client.Terms})
+	return sale{client: client, class: class, priced: now}, refusal
+}
+
+// consider decides, for a bid and again for the award, whether the site takes a step and at what price.
+func (s *Seller) consider(now time.Time, buyer string, o *negotiation.Origin, path negotiation.Path, step *job.Step, attempt int) (sale, *negotiation.Refusal) {
+	sale, refusal := s.admit(now, buyer, o, path, step, attempt)
 	switch {
 	case refusal != nil:
-		return nil, refusal
+		return sale, refusal
 	case s.Trouble != "":
-		return nil, negotiation.NotNow("%s", s.Trouble)
+		return sale, negotiation.NotNow("%s", s.Trouble)
 	case len(s.contracts) >= maxContracts:
-		return nil, negotiation.NotNow("it holds %d contracts, which is its limit", maxContracts)
+		return sale, negotiation.NotNow("it holds %d contracts, which is its limit", maxContracts)
 	}
-	return class, nil
-}
-
-// rate is the charge for an hour of one task.
-func (s *Seller) rate(c *queue.Class) money.Amount {
-	return s.config.Price.Share(c.Billed, 1000).Plus(s.config.GPUPrice.Times(c.Need.GPUs))
+	// A job that has tasks here keeps its terms. Otherwise its own load would raise its price and drive it away.
+	job := o.Key()
+	for _, c := range s.line {
+		if c.demand.Job == job && c.Buyer == buyer && c.open() > 0 && c.demand.Class != nil && c.demand.Class.Billed == sale.class.Billed &&
+			c.demand.Need == sale.class.Need && now.Sub(c.Priced) < priceHolds {
+			sale.price, sale.rate, sale.priced = c.Price, c.terms.Rate, c.Priced
+			return sale, nil
+		}
+	}
+	prices, refusal := s.desk.Judge(now, sale.client, step, policy.Prices{Core: s.config.Price, GPU: s.config.GPUPrice})
+	sale.price, sale.rate = prices.Core, prices.Core.Share(sale.class.Billed, 1000).Plus(prices.GPU.Times(sale.class.Need.GPUs))
+	return sale, refusal
 }
 
 // pace is the time that some tasks have taken, in seconds: those that ended, and those still running.

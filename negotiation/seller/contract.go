@@ -7,10 +7,12 @@ import (
 	"time"
 
 	"github.com/souk/souk/market/ledger"
+	"github.com/souk/souk/market/money"
 	"github.com/souk/souk/market/span"
 	"github.com/souk/souk/negotiation"
 	"github.com/souk/souk/negotiation/queue"
 	"github.com/souk/souk/negotiation/work"
+	"github.com/souk/souk/store/blob"
 )
 
 // contract is an accepted award. Its terms and each of its entries are records of their own.
@@ -33,7 +35,26 @@ type contract struct {
 	// Disowned is set when there is no buyer any more to give results to.
 	Disowned bool `msgpack:"disowned,omitempty"`
 	// Ran is the tasks that have ended by themselves, and their time.
-	Ran ledger.Bill `msgpack:"ran"`
+	Ran    ledger.Bill        `msgpack:"ran"`
+	Period negotiation.Period `msgpack:"period"`
+
+	Entry ledger.Entry `msgpack:"entry"`
+	// Price is what a core-hour was at the time Priced.
+	Price  money.Amount `msgpack:"price,omitempty"`
+	Priced time.Time    `msgpack:"priced"`
+	// Worked is the microseconds that results have been billed for. It stays within both the buyer's Cap and what its
+	// credit has Allowed.
+	Worked  int64 `msgpack:"worked,omitempty"`
+	Cap     int64 `msgpack:"cap,omitempty"`
+	Allowed int64 `msgpack:"allowed,omitempty"`
+
+	// wants is the cap that the buyer was last asked for, and credited whether Allowed follows the present agreement.
+	wants    int64
+	credited bool
+	// guessed is set while the task time rests on nothing, and early until the period begins.
+	guessed, early bool
+	// ran names the allocations that the audit has for it.
+	ran []work.Tag
 
 	key    string
 	terms  negotiation.Terms
@@ -59,7 +80,7 @@ type contract struct {
 
 func (s *Seller) add(c *contract) {
 	t := &c.terms
-	c.demand = queue.Demand{Job: jobKey(c.Buyer, c.ID.Epoch, t.JobNumber), Need: t.Step.Need, Lanes: t.Lanes}
+	c.demand = queue.Demand{Job: t.Origin.Key(), Need: t.Step.Need, Lanes: t.Lanes}
 	c.sent = c.Received
 	c.resend.Ring = func(time.Time) {
 		c.sent = c.Received
@@ -77,6 +98,7 @@ func (s *Seller) restoreContracts(records negotiation.Reader) error {
 			return err
 		}
 		s.add(c)
+		s.desk.Hold(c.key, &c.Entry, c.terms.Rate, c.Allowed)
 		s.fetch(c)
 		s.news.Add(c)
 		return negotiation.Each(records, entriesKey+c.key+"/", func(_ string, e *negotiation.Entry) error {
@@ -88,11 +110,12 @@ func (s *Seller) restoreContracts(records negotiation.Reader) error {
 	return err
 }
 
-// Order brings a contract up to the buyer's position, and always answers.
-func (s *Seller) Order(now time.Time, buyer string, o *negotiation.Order) {
+// Order brings a contract up to the buyer's position, and always answers. If the order awards a new contract that
+// the caller has reason to decline, refusal is that.
+func (s *Seller) Order(now time.Time, buyer string, o *negotiation.Order, refusal *negotiation.Refusal) {
 	c := s.contracts[o.Contract.Key(buyer)]
 	if c == nil {
-		if c = s.accept(buyer, o); c == nil {
+		if c = s.accept(now, buyer, o, refusal); c == nil {
 			s.Out.Send(buyer, negotiation.Message{Statement: &negotiation.Statement{Contract: o.Contract, Closed: true}})
 			s.Out.Urgent = true
 			return
@@ -108,6 +131,7 @@ func (s *Seller) Order(now time.Time, buyer string, o *negotiation.Order) {
 	c.Heard = o.Version
 	s.touch(c)
 	s.receipt(now, c, o.Receipt)
+	c.Cap = max(o.Cap, min(c.Cap, c.committed(now)))
 	s.cancel(c, o.Cancelled)
 	if o.Recall.Number > c.Recall {
 		c.Recall, c.Owed, s.Out.Urgent = o.Recall.Number, o.Recall.Count, true
@@ -122,35 +146,63 @@ func (s *Seller) Order(now time.Time, buyer string, o *negotiation.Order) {
 
 // accept makes a contract of an award that has not been seen before. One that the site cannot honour is still made,
 // and declined in its first entry.
-func (s *Seller) accept(buyer string, o *negotiation.Order) *contract {
-	seen := seenKey + buyer + "/" + o.Contract.Epoch
-	if o.SellerEpoch != s.Epoch || s.seen[seen].Has(o.Contract.Number) {
-		return nil
-	}
-	s.seen[seen] = s.seen[seen].Union(span.Of(o.Contract.Number))
-	negotiation.Put(&s.Out, seen, s.seen[seen])
-	if o.Award == nil {
+func (s *Seller) accept(now time.Time, buyer string, o *negotiation.Order, refusal *negotiation.Refusal) *contract {
+	if !s.Fresh(buyer, o) {
 		return nil
 	}
 	s.counters.Contracts++
 	negotiation.Put(&s.Out, countersKey, s.counters)
-	c := &contract{Buyer: buyer, ID: o.Contract, Rank: s.counters.Contracts, Held: o.Award.Tasks, key: o.Contract.Key(buyer), terms: *o.Award}
-	negotiation.Put(&s.Out, termsKey+c.key, c.terms)
-	class, refusal := s.admit(buyer, &c.terms.Step, c.terms.Attempt)
+	t := *o.Award
+	if err := t.Unseal(s.Notary); err != nil && refusal == nil {
+		refusal = negotiation.Never("%v", err)
+	}
+	t.Mandate = nil
+	c := &contract{
+		Buyer: buyer, ID: o.Contract, Rank: s.counters.Contracts, Held: t.Tasks, Period: t.Period(now),
+		Entry: t.Entry(buyer, s.Owners[buyer]), key: o.Contract.Key(buyer), terms: t,
+	}
+	negotiation.Put(&s.Out, termsKey+c.key, t)
+	var sale sale
+	if refusal == nil {
+		sale, refusal = s.consider(now, buyer, &t.Origin, t.Path, &t.Step, t.Attempt)
+	}
 	s.add(c)
 	s.touch(c)
 	s.Out.Urgent = true
 	switch {
 	case refusal != nil:
 		s.decline(c, refusal.Reason)
-	case s.rate(class) > c.terms.Rate:
+	case sale.rate > t.Rate:
 		s.decline(c, "its price has risen since its bid")
 	default:
-		c.demand.Class, c.demand.Need = class, class.Need
-		c.Ready = len(c.terms.Step.Files()) == 0
+		c.take(sale.class)
+		c.Price, c.Priced, c.Ready = sale.price, sale.priced, len(t.Step.Files()) == 0
 		s.fetch(c)
 	}
 	return c
+}
+
+func (c *contract) take(class *queue.Class) {
+	c.demand.Class, c.demand.Need, c.Entry.RunAs = class, class.Need, class.RunAs
+}
+
+// open counts the tasks that have not been settled.
+func (c *contract) open() int { return c.Held.Len() + c.leased() }
+
+func (c *contract) leased() (n int) {
+	for _, l := range c.leases {
+		n += l.Tasks.Len()
+	}
+	return n
+}
+
+// results lists the files of the entries that the buyer has not received.
+func (c *contract) results() []blob.Ref {
+	refs := c.draft.Files()
+	for i := range c.entries {
+		refs = append(refs, c.entries[i].Files()...)
+	}
+	return refs
 }
 
 // touch notes that a contract has changed.
@@ -255,6 +307,8 @@ func (s *Seller) waits(now time.Time, c *contract) string {
 	switch {
 	case c.Held.Empty():
 		return ""
+	case c.early:
+		return "it holds the tasks until they may begin"
 	case !c.Ready && c.fetchFailure != "":
 		return negotiation.Clip("it cannot fetch the inputs: " + c.fetchFailure)
 	case !c.Ready:
@@ -265,9 +319,11 @@ func (s *Seller) waits(now time.Time, c *contract) string {
 		return "it keeps too many results that have not been collected"
 	case len(c.leases) > 0:
 		return ""
+	case c.demand.Unfunded == c.Held.Len():
+		return negotiation.AtCap
 	}
 	for _, a := range s.allocations {
-		if p := &a.Pilot; !p.Live() && !p.Closed && p.Partition == class.Partition {
+		if p := &a.Pilot; !p.Live() && !p.Closed && p.Partition == class.Partition && p.Shape.RunAs == class.RunAs {
 			if s.config.Rules.LRM == queue.Local {
 				return ""
 			}

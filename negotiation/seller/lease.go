@@ -21,6 +21,8 @@ type lease struct {
 	Ahead bool `msgpack:"ahead,omitempty"`
 	// Releasing is set while the answer to that is awaited.
 	Releasing bool `msgpack:"releasing,omitempty"`
+	// Capped is set once its tasks have been cancelled for want of money.
+	Capped bool `msgpack:"capped,omitempty"`
 
 	contract   *contract
 	allocation *allocation
@@ -53,16 +55,14 @@ func (s *Seller) refresh(now time.Time) {
 	}
 	pilots := s.pilots()
 	for _, c := range s.line {
-		d, step := &c.demand, &c.terms.Step
-		if d.Class == nil && (!c.Held.Empty() || len(c.leases) > 0) {
-			// The contract is from before a restart, and the site may have changed.
-			class, refusal := s.queue.Admit(step, c.terms.Attempt)
-			if class != nil {
-				d.Class, d.Need = class, class.Need
-			} else if refusal.Final {
-				s.decline(c, refusal.Reason)
-			}
+		if c.demand.Class == nil && c.open() > 0 {
+			s.readmit(now, c)
 		}
+		s.keepPeriod(now, c)
+	}
+	shared := s.queue.Shared(s.demands(), pilots)
+	for _, c := range s.line {
+		d, step := &c.demand, &c.terms.Step
 		if d.Class != nil && !c.Held.Empty() {
 			if reason := s.queue.Stranded(now, d.Class, pilots); reason != "" {
 				s.decline(c, reason)
@@ -70,18 +70,47 @@ func (s *Seller) refresh(now time.Time) {
 		}
 		d.Ready = c.Ready && kept[c.Buyer].inline < maxKeptInline && kept[c.Buyer].files < maxKeptFiles
 		if c.Ran.Attempts > 0 || len(c.leases) > 0 || d.TaskTime == 0 {
-			d.TaskTime, _ = s.taskTime(step, c.pace(now), 0)
+			d.TaskTime, c.guessed = s.taskTime(step, c.pace(now), c.terms.TaskTime)
 		}
+		s.fund(now, c)
 		// If an agent dies, all that it was given may have started. That must be little where it cannot be run again.
-		d.Eager = c.Ran.Attempts > 0 && step.Repeatable() && (d.Class == nil || !d.Class.Own)
+		d.Eager = c.Ran.Attempts > 0 && step.Repeatable() && (d.Class == nil || !d.Class.Own) && !shared
 		for _, l := range c.leases {
-			if l.Ahead && now.Sub(l.At) > 3*queue.Horizon {
+			if l.Ahead && (shared || now.Sub(l.At) > 3*queue.Horizon) {
 				s.release(l)
 			}
 		}
 		if c.Owed > 0 && !slices.ContainsFunc(c.leases, func(l *lease) bool { return l.Releasing }) {
 			c.Owed = 0
 			s.changed.Add(c)
+		}
+	}
+}
+
+// readmit is for a contract from before a restart or a change of its agreement.
+func (s *Seller) readmit(now time.Time, c *contract) {
+	t := &c.terms
+	if sale, refusal := s.admit(now, c.Buyer, &t.Origin, t.Path, &t.Step, t.Attempt); refusal == nil {
+		c.take(sale.class)
+	} else if refusal.Final {
+		s.decline(c, refusal.Reason)
+	}
+}
+
+// keepPeriod holds tasks until their period begins, and gives back those that have not started when it ends.
+func (s *Seller) keepPeriod(now time.Time, c *contract) {
+	switch c.early = now.Before(c.Period.From); {
+	case c.early:
+		s.Clock.SetBy(&s.review, c.Period.From)
+	case c.Period.Until.IsZero():
+	case now.Before(c.Period.Until):
+		s.Clock.SetBy(&s.review, c.Period.Until)
+	default:
+		s.giveBack(c, c.Held)
+		for _, l := range c.leases {
+			if l.Ahead {
+				s.release(l)
+			}
 		}
 	}
 }
@@ -105,6 +134,7 @@ func (s *Seller) dispatch(now time.Time) {
 		c.Held, c.leases, c.demand.Served = c.Held.Minus(l.Tasks), append(c.leases, l), now
 		a.Leases, a.Pilot.Used = append(a.Leases, l), true
 		s.tellLease(l)
+		s.audit(now, l)
 		if a.Pilot.Shape.Own {
 			s.retire(a)
 		}
@@ -119,7 +149,7 @@ func (s *Seller) tellLease(l *lease) {
 	step := c.terms.Step
 	step.Need = c.demand.Need
 	s.tell(l.allocation, work.Order{Lease: &work.Lease{
-		ID: l.ID, Key: c.demand.Job, Job: c.terms.Job, JobNumber: c.terms.JobNumber, JobName: c.terms.JobName,
+		ID: l.ID, Key: c.demand.Job, Job: c.terms.Job, JobNumber: c.terms.Origin.Job, JobName: c.terms.JobName,
 		Step: step, Tasks: l.Tasks, Attempt: c.terms.Attempt, Limit: l.Limit,
 	}})
 }

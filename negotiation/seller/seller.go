@@ -6,14 +6,13 @@
 package seller
 
 import (
-	"fmt"
 	"slices"
 	"time"
 
 	"github.com/souk/souk/availability"
 	"github.com/souk/souk/market/money"
-	"github.com/souk/souk/market/span"
 	"github.com/souk/souk/negotiation"
+	"github.com/souk/souk/negotiation/partner"
 	"github.com/souk/souk/negotiation/queue"
 	"github.com/souk/souk/store/blob"
 )
@@ -33,7 +32,6 @@ const (
 	termsKey       = "seller/terms/"
 	entriesKey     = "seller/entry/"
 	allocationsKey = "seller/allocation/"
-	seenKey        = "seller/seen/"
 	countersKey    = "seller/counters"
 )
 
@@ -46,6 +44,7 @@ type counters struct {
 type Seller struct {
 	*negotiation.Context
 	config   Config
+	desk     *partner.Desk
 	queue    *queue.Queue
 	counters counters
 	history  history
@@ -56,9 +55,6 @@ type Seller struct {
 	// line and allocations are oldest first.
 	line        []*contract
 	allocations []*allocation
-	// seen holds the number of every contract ever taken, by buyer and epoch, so that a late copy of an award does
-	// not run its tasks again.
-	seen map[string]span.Set
 
 	// unsettled is set when the queue should be run at the end of the batch.
 	unsettled     bool
@@ -68,19 +64,13 @@ type Seller struct {
 }
 
 // Open returns the seller as its records left it, and resumes its allocations and statements.
-func Open(now time.Time, ctx *negotiation.Context, config Config, records negotiation.Reader) (*Seller, error) {
+func Open(now time.Time, desk *partner.Desk, config Config, records negotiation.Reader) (*Seller, error) {
 	s := &Seller{
-		Context: ctx, config: config, queue: queue.New(config.Rules, tagPrefix(ctx.Epoch)), history: history{},
-		contracts: map[string]*contract{}, seen: map[string]span.Set{}, unsettled: true,
+		Context: desk.Context, desk: desk, config: config, queue: queue.New(config.Rules, tagPrefix(desk.Epoch)), history: history{},
+		contracts: map[string]*contract{}, unsettled: true,
 	}
 	s.review.Ring = func(time.Time) { s.unsettled = true }
 	if _, err := negotiation.Get(records, countersKey, &s.counters); err != nil {
-		return nil, err
-	}
-	if err := negotiation.Each(records, seenKey, func(key string, seen *span.Set) error {
-		s.seen[key] = *seen
-		return nil
-	}); err != nil {
 		return nil, err
 	}
 	if err := s.restoreContracts(records); err != nil {
@@ -112,8 +102,31 @@ func (s *Seller) Reached(buyer string) {
 // MembersChanged stops the work of buyers that have left the grid.
 func (s *Seller) MembersChanged() {
 	for _, c := range s.line {
-		if _, member := s.Members[c.Buyer]; !member {
+		if s.Gone(&c.Entry) {
 			s.disown(c)
+		}
+	}
+}
+
+// Reconsider follows a change in an owner's credit or, with terms, in its agreement. Running tasks finish; the others
+// are admitted afresh, and get new allocations.
+func (s *Seller) Reconsider(owner string, terms bool) {
+	s.unsettled = true
+	if !terms {
+		return
+	}
+	accounts := []string{s.desk.Agreements[owner].Terms.RunAs}
+	for _, c := range s.line {
+		if c.Entry.Owner == owner {
+			accounts, c.demand.Class, c.credited = append(accounts, c.Entry.RunAs), nil, false
+			for _, l := range c.leases {
+				s.release(l)
+			}
+		}
+	}
+	for _, a := range s.allocations {
+		if account := a.Pilot.Shape.RunAs; account != "" && slices.Contains(accounts, account) && !a.Pilot.Closed {
+			s.retire(a)
 		}
 	}
 }
@@ -134,9 +147,16 @@ func (s *Seller) Files() []blob.Ref {
 	var refs []blob.Ref
 	for _, c := range s.line {
 		refs = append(refs, c.terms.Step.Files()...)
-		refs = append(refs, c.draft.Files()...)
-		for i := range c.entries {
-			refs = append(refs, c.entries[i].Files()...)
+		refs = append(refs, c.results()...)
+	}
+	return refs
+}
+
+// Shared lists the files that a site may fetch.
+func (s *Seller) Shared(site string) (refs []blob.Ref) {
+	for _, c := range s.line {
+		if c.Buyer == site {
+			refs = append(refs, c.results()...)
 		}
 	}
 	return refs
@@ -157,7 +177,7 @@ func (s *Seller) Settle(now time.Time) {
 			c.waits = waits
 			s.news.Add(c)
 		}
-		busy = busy || !c.Held.Empty() || slices.ContainsFunc(c.leases, func(l *lease) bool { return l.Ahead })
+		busy = busy || !c.Held.Empty() && !c.early || slices.ContainsFunc(c.leases, func(l *lease) bool { return l.Ahead })
 	}
 	if busy {
 		s.Clock.SetBy(&s.review, now.Add(queue.Horizon))
@@ -167,7 +187,7 @@ func (s *Seller) Settle(now time.Time) {
 // Flush ends a batch: it adds the records of all that changed, and the statements that tell buyers so.
 func (s *Seller) Flush(now time.Time) {
 	for c := range s.changed.Drain {
-		s.store(c)
+		s.store(now, c)
 	}
 	for c := range s.news.Drain {
 		s.state(now, c)
@@ -186,7 +206,9 @@ func (s *Seller) Pending() bool { return s.changed.Len()+s.news.Len()+s.moved.Le
 func (s *Seller) demands() []*queue.Demand {
 	demands := make([]*queue.Demand, len(s.line))
 	for i, c := range s.line {
-		c.demand.Held = c.Held.Len()
+		if c.demand.Held = c.Held.Len(); c.early {
+			c.demand.Held = 0
+		}
 		demands[i] = &c.demand
 	}
 	return demands
@@ -202,8 +224,4 @@ func (s *Seller) pilots() []*queue.Pilot {
 		pilots[i] = &a.Pilot
 	}
 	return pilots
-}
-
-func jobKey(buyer, epoch string, number uint64) string {
-	return fmt.Sprintf("%s/%s/%d", buyer, epoch, number)
 }

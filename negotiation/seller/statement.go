@@ -4,7 +4,6 @@ import (
 	"slices"
 	"time"
 
-	"github.com/souk/souk/market/ledger"
 	"github.com/souk/souk/negotiation"
 	"github.com/souk/souk/negotiation/work"
 )
@@ -61,13 +60,14 @@ func (s *Seller) receipt(now time.Time, c *contract, r negotiation.Receipt) {
 	s.drop(c, r.Entries)
 	c.repeats = 0
 	s.Clock.Clear(&c.resend)
-	if r.Bill.Attempts > 0 {
-		negotiation.Put(&s.Out, negotiation.Sold+c.key, ledger.Entry{Buyer: c.Buyer, Seller: s.Site, Job: c.terms.Job, At: now, Bill: r.Bill})
+	if bill := r.Bill.At(c.terms.Rate, c.Worked); bill != c.Entry.Bill && bill.Micros >= c.Entry.Bill.Micros {
+		s.Post(now, negotiation.Sold, c.key, &c.Entry, bill, 0)
+		s.desk.Hold(c.key, &c.Entry, c.terms.Rate, c.Allowed)
 	}
 }
 
 // store records a contract, or forgets it if nothing of it is left.
-func (s *Seller) store(c *contract) {
+func (s *Seller) store(now time.Time, c *contract) {
 	s.seal(c)
 	if c.Disowned {
 		s.drop(c, c.Received+len(c.entries))
@@ -76,6 +76,7 @@ func (s *Seller) store(c *contract) {
 		negotiation.Put(&s.Out, contractsKey+c.key, c)
 		return
 	}
+	s.desk.Close(now, c.key, &c.Entry, c.terms.Rate, c.Worked)
 	s.Out.Delete(contractsKey + c.key)
 	s.Out.Delete(termsKey + c.key)
 	s.Clock.Clear(&c.resend)
@@ -91,7 +92,7 @@ func (s *Seller) state(now time.Time, c *contract) {
 	}
 	st := &negotiation.Statement{Contract: c.ID, Closed: true}
 	if s.contracts[c.key] == c {
-		st = &negotiation.Statement{Contract: c.ID, Heard: c.Heard, From: c.sent, Waits: c.waits}
+		st = &negotiation.Statement{Contract: c.ID, Heard: c.Heard, Cap: c.Cap, Wants: c.wants, From: c.sent, Waits: c.waits}
 		window := 0
 		for i := 0; i < len(c.entries) && window < maxWindow; i++ {
 			window += c.entries[i].Weight()
@@ -121,6 +122,7 @@ func (s *Seller) settle(now time.Time, l *lease, r work.Result) {
 	if r.Outcome == work.Lost && l.Limit > 0 && l.allocation.Pilot.Shape.Time > 0 && r.Took >= l.Limit-l.Limit/50 {
 		r.Outcome, r.Note = work.TimedOut, "it reached its time limit"
 	}
+	s.charge(l, &r)
 	if r.Outcome != work.Exited && r.Exit == 0 {
 		r.Exit = 1
 	}
@@ -130,4 +132,16 @@ func (s *Seller) settle(now time.Time, l *lease, r work.Result) {
 		s.lost(c, r.Note)
 	}
 	c.draft.Results = append(c.draft.Results, r)
+}
+
+// audit records that a contract has run in an allocation.
+func (s *Seller) audit(now time.Time, l *lease) {
+	c, a := l.contract, l.allocation
+	if c.Entry.At.IsZero() {
+		s.Post(now, negotiation.Sold, c.key, &c.Entry, c.Entry.Bill, 0)
+	}
+	if a.id != "" && !slices.Contains(c.ran, a.Tag) {
+		c.ran = append(c.ran, a.Tag)
+		negotiation.Put(&s.Out, negotiation.Runs+c.key+"/"+string(a.Tag), a.id)
+	}
 }

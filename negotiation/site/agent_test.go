@@ -17,6 +17,7 @@ import (
 type agent struct {
 	*host
 	tag          work.Tag
+	runAs        string
 	size, free   job.Resources
 	alive, ended bool
 	quit         bool
@@ -44,7 +45,7 @@ func (h *host) command(c negotiation.Command) {
 	case c.Verb == negotiation.Start && a != nil:
 		h.t.Fatalf("%s submitted %s twice", h.name, c.Tag)
 	case c.Verb == negotiation.Start, c.Verb == negotiation.Resume && a == nil:
-		a = &agent{host: h, tag: c.Tag, size: c.Shape.Size, free: c.Shape.Size, watched: true, refused: h.refusal}
+		a = &agent{host: h, tag: c.Tag, runAs: c.Shape.RunAs, size: c.Shape.Size, free: c.Shape.Size, watched: true, refused: h.refusal}
 		h.agents[c.Tag] = a
 		if h.submits++; a.refused != "" {
 			a.die()
@@ -150,7 +151,7 @@ func (a *agent) proceed() {
 }
 
 func (a *agent) launch(l *work.Lease) {
-	t := &task{&run{taskID: taskID{l.Job, l.Tasks[0].From}, site: a.name, attempt: l.Attempt}, l, a.now}
+	t := &task{&run{taskID: taskID{l.Job, l.Tasks[0].From}, site: a.name, runAs: a.runAs, attempt: l.Attempt}, l, a.now}
 	a.onStart(t.run)
 	a.runs[t.taskID] = append(a.runs[t.taskID], t.run)
 	l.Tasks, a.free, a.tasks = l.Tasks.Minus(span.Of(t.task)), a.free.Plus(l.Step.Need, -1), append(a.tasks, t)

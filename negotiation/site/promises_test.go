@@ -10,21 +10,19 @@ import (
 	"time"
 
 	"github.com/souk/souk/market/job"
-	"github.com/souk/souk/market/ledger"
 	"github.com/souk/souk/market/money"
 	"github.com/souk/souk/market/plan"
 	"github.com/souk/souk/market/span"
-	"github.com/souk/souk/negotiation"
 	"github.com/souk/souk/negotiation/buyer"
 	"github.com/souk/souk/negotiation/seller"
 	"github.com/souk/souk/negotiation/work"
-	"github.com/souk/souk/store/blob"
 )
 
 var seeds = flag.Uint64("seeds", 1000, "how many seeded worlds TestPromises runs")
 
 // TestPromises drops, doubles and reorders 30% of all messages, crashes nodes between any two of their acts, cuts
-// sites off and kills agents, while users submit, cancel and retry. Replay one world with -run 'TestPromises/^SEED$'.
+// sites off and kills agents, while users submit, cancel and retry. Every third world has partners, two layers of
+// subcontractors, budgets and credit limits. Replay one world with -run 'TestPromises/^SEED$'.
 func TestPromises(t *testing.T) {
 	for seed := range *seeds {
 		t.Run(fmt.Sprint(seed), func(t *testing.T) {
@@ -40,6 +38,9 @@ type ordeal struct {
 	jobs []*promised
 	// meddled is set once a user or a dying agent has given a task cause to run more than once, or not at all.
 	meddled bool
+	// trading is set in a world of several owners, and credit is what each gives the others.
+	trading bool
+	credit  money.Amount
 }
 
 // promised is an acknowledged job.
@@ -47,6 +48,7 @@ type promised struct {
 	buyer  *host
 	number uint64
 	step   job.Step
+	budget *money.Amount
 	// done is the output of each task that has been seen done.
 	done map[int]string
 	// retries counts the user's retries, and checked is the commit at which the records were last looked at.
@@ -60,6 +62,9 @@ func newOrdeal(t *testing.T, seed uint64) *ordeal {
 	o.add("laptop", "none", 0, seller.Config{})
 	o.add("desk", "local", 1+o.rand.IntN(3), seller.Config{Price: 2 * money.Credit})
 	o.add("cluster", "slurm", 2+o.rand.IntN(4), seller.Config{Price: 3 * money.Credit}).queueWait = o.upTo(5 * time.Second)
+	if o.trading = seed%3 == 2; o.trading {
+		o.addPartners()
+	}
 	longest := []time.Duration{50 * time.Millisecond, time.Second, 8 * time.Second}[o.rand.IntN(3)]
 	failing := o.rand.IntN(3) == 0
 	o.behave = func(string, *run) (time.Duration, int) {
@@ -73,7 +78,9 @@ func newOrdeal(t *testing.T, seed uint64) *ordeal {
 }
 
 func (o *ordeal) run() {
-	o.start()
+	if o.start(); o.trading {
+		o.agree()
+	}
 	o.faults = 0.3
 	gentle := o.rand.IntN(2) == 0
 	o.submit(o.hosts[0])
@@ -104,6 +111,10 @@ func (o *ordeal) run() {
 		h.up()
 	}
 	o.regroup()
+	if o.trading {
+		o.pass(o.upTo(time.Minute))
+		o.payUp()
+	}
 	if !o.until(2*time.Hour, o.quiet) {
 		o.t.Fatalf("the grid never came to rest:\n%s", o.describe())
 	}
@@ -119,10 +130,13 @@ func (o *ordeal) submit(h *host) {
 		step.Throttle = 1 + o.rand.IntN(3)
 	}
 	if o.rand.IntN(2) == 0 {
-		step.Inputs = []job.Input{{Path: "in", Mode: 0o644, Content: blob.Ref{Size: 1 << 20, Sum: blob.Sum(strings.Repeat("a", 64))}}}
+		step.Inputs = []job.Input{bigInput(1 << 20)}
+	}
+	if o.trading {
+		o.wish(h, &spec)
 	}
 	h.submit(spec, func(number uint64) {
-		o.jobs = append(o.jobs, &promised{buyer: h, number: number, step: *step, done: map[int]string{}})
+		o.jobs = append(o.jobs, &promised{buyer: h, number: number, step: *step, budget: spec.Budget, done: map[int]string{}})
 	})
 }
 
@@ -141,7 +155,7 @@ func (o *ordeal) meddle() {
 	h := p.buyer
 	o.meddled = true
 	h.user(func() {
-		j, tasks, _ := h.machine.Buyer.Find(&h.disk, job.ID{Number: p.number})
+		j, tasks, _ := h.machine.Buyer.Find(&h.disk, job.ID{Number: p.number}, "")
 		if o.rand.IntN(2) == 0 {
 			tasks = span.Of(o.rand.IntN(j.Tasks))
 		}
@@ -155,7 +169,7 @@ func (o *ordeal) meddle() {
 
 // checkStart is promise 3: a task runs again only when its last run is over and known not to have succeeded.
 func (o *ordeal) checkStart(r *run) {
-	failures := 0
+	failures, stopped := 0, 0
 	for _, before := range o.runs[r.taskID] {
 		switch {
 		case before.attempt >= r.attempt:
@@ -164,6 +178,8 @@ func (o *ordeal) checkStart(r *run) {
 			o.t.Fatalf("%s starts while %s runs", r.signature(), before.signature())
 		case before.result != nil && before.result.OK():
 			o.t.Fatalf("%s starts though %s succeeded", r.signature(), before.signature())
+		case before.result != nil && before.result.Outcome == work.Cancelled && o.trading:
+			stopped++
 		case before.result != nil:
 			failures++
 		}
@@ -172,7 +188,7 @@ func (o *ordeal) checkStart(r *run) {
 		if p.id() != r.job {
 			continue
 		}
-		if lost := len(o.runs[r.taskID]) - failures; p.step.NoRequeue && lost > p.retries {
+		if lost := len(o.runs[r.taskID]) - failures - stopped; p.step.NoRequeue && lost > p.retries {
 			o.t.Fatalf("%s starts unasked, though an earlier attempt may have run", r.signature())
 		}
 		if failures > (p.retries+1)*(p.step.Retries+1)-1 {
@@ -192,6 +208,7 @@ func (o *ordeal) checkStart(r *run) {
 
 // checkJobs is promises 1 and 2: an acknowledged job keeps every task, and a task keeps its one true result and charge.
 func (o *ordeal) checkJobs() {
+	o.checkMoney()
 	for _, p := range o.jobs {
 		h := p.buyer
 		if h.machine == nil || h.machine.Unsaved() || p.checked == h.disk.commits {
@@ -229,7 +246,7 @@ func (o *ordeal) checkTask(p *promised, t *buyer.Task) (results int) {
 		if r.result != nil {
 			results++
 		}
-		if r.result != nil && r.result.OK() && r.attempt == t.Attempt && r.site == t.Site {
+		if r.result != nil && r.result.OK() && r.attempt == t.Attempt && (r.site == t.Site || o.trading) {
 			truth = r.signature()
 		}
 	}
@@ -249,7 +266,7 @@ func (o *ordeal) checkTask(p *promised, t *buyer.Task) (results int) {
 func (o *ordeal) quiet() bool {
 	return !slices.ContainsFunc(o.hosts, func(h *host) bool {
 		return h.machine.Buyer.Busy() || len(h.disk.under("buyer/contract/")) > 0 || len(h.disk.under("seller/entry/")) > 0 ||
-			h.machine.Seller.Busy() || len(h.machine.Seller.Tags()) > 0
+			h.machine.Seller.Busy() || h.machine.Broker.Busy() || len(h.machine.Seller.Tags()) > 0
 	})
 }
 
@@ -263,18 +280,12 @@ func (o *ordeal) checkEnd() {
 			}
 		}
 	}
-	bought, sold := map[string]ledger.Bill{}, map[string]ledger.Bill{}
-	for _, h := range o.hosts {
-		for prefix, book := range map[string]map[string]ledger.Bill{negotiation.Bought: bought, negotiation.Sold: sold} {
-			_ = negotiation.Each(&h.disk, prefix, func(key string, e *ledger.Entry) error {
-				book[e.Buyer+" "+e.Seller+key[strings.LastIndex(key, "/"):]] = e.Bill
-				return nil
-			})
-		}
-	}
+	bought, sold := o.books()
 	charges, results := 0, 0
-	for _, bill := range bought {
-		charges += bill.Attempts
+	for key, bill := range bought {
+		if !strings.Contains(key, "(resold)") {
+			charges += bill.Attempts
+		}
 	}
 	for _, runs := range o.runs {
 		for _, r := range runs {
@@ -295,7 +306,7 @@ func (o *ordeal) describe() string {
 		fmt.Fprintf(&text, "%s %v %+v: %s\n", v.ID, v.Counts(), v.Holdings, v.Waits(p.buyer.members()))
 	}
 	for _, h := range o.hosts {
-		fmt.Fprintln(&text, h.name, h.disk.under("buyer/contract/"), h.disk.under("seller/"))
+		fmt.Fprintln(&text, h.name, h.disk.under("buyer/contract/"), h.disk.under("seller/"), h.disk.under("subcontract/"))
 	}
 	return text.String()
 }

@@ -1,4 +1,4 @@
-// Package site joins a buyer and a seller into the one machine that a node, a simulator or a test drives.
+// Package site joins a buyer, a seller, a broker and their desk into the one machine that a node, a simulator or a test drives.
 //
 // The caller's loop is:
 //
@@ -21,16 +21,35 @@ import (
 	"github.com/souk/souk/availability"
 	"github.com/souk/souk/negotiation"
 	"github.com/souk/souk/negotiation/buyer"
+	"github.com/souk/souk/negotiation/partner"
 	"github.com/souk/souk/negotiation/seller"
+	"github.com/souk/souk/negotiation/subcontract"
+	"github.com/souk/souk/store/blob"
 )
 
-// Site is one site's machines. Users' requests go straight to Buyer, and news of the LRM to Seller.
+// Config is what the operator says about the site.
+type Config struct {
+	seller.Config
+	Subcontract subcontract.Config
+	// Users is the other local accounts that may use it.
+	Users map[string]partner.User
+	// Whereabouts names the settings by which the node finds its allocations.
+	Whereabouts string
+}
+
+// Roster is every site of the grid, this one included: whether it can be reached, and its owner.
+type Roster struct {
+	Reachable map[string]bool
+	Owners    map[string]string
+}
+
+// Site is one site's machines. Users' requests go straight to Buyer and Desk, and news of the LRM to Seller.
 type Site struct {
 	*negotiation.Context
 	Buyer  *buyer.Buyer
 	Seller *seller.Seller
-	// Uptime is what this site has seen of each other since it first reported, and since this one started.
-	Uptime map[string]availability.Uptime
+	Broker *subcontract.Broker
+	Desk   *partner.Desk
 
 	// report is the last one made.
 	report   availability.Report
@@ -38,86 +57,123 @@ type Site struct {
 }
 
 const (
-	lifeKey = "site/life"
-	nameKey = "site/name"
+	lifeKey  = "site/life"
+	nameKey  = "site/name"
+	whereKey = "site/whereabouts"
 )
 
-// Open returns the site as its records left it. Members is as for SetMembers.
-func Open(now time.Time, epoch string, config seller.Config, members map[string]bool, records negotiation.Reader) (*Site, error) {
-	s := &Site{Context: &negotiation.Context{Site: config.Rules.Site, Epoch: epoch, Reports: availability.Board{}}}
-	s.report.Epoch, s.Uptime = epoch, map[string]availability.Uptime{}
-	name := s.Site
-	_, err := negotiation.Get(records, lifeKey, &s.report.Life)
-	if err == nil {
-		_, err = negotiation.Get(records, nameKey, &name)
+// Open returns the site as its records left it.
+func Open(now time.Time, epoch string, config Config, notary negotiation.Notary, roster Roster, records negotiation.Reader) (*Site, error) {
+	s := &Site{report: availability.Report{Epoch: epoch}}
+	name, where := config.Rules.Site, config.Whereabouts
+	var err error
+	for _, open := range []func(){
+		func() { _, err = negotiation.Get(records, lifeKey, &s.report.Life) },
+		func() { _, err = negotiation.Get(records, nameKey, &name) },
+		func() { _, err = negotiation.Get(records, whereKey, &where) },
+		func() { s.Context, err = negotiation.NewContext(config.Rules.Site, epoch, notary, records) },
+		func() { s.Desk, err = partner.Open(s.Context, config.Users, records) },
+		func() { s.Buyer, err = buyer.Open(s.Desk, records) },
+		func() { s.Seller, err = seller.Open(now, s.Desk, config.Config, records) },
+		func() { s.Broker, err = subcontract.Open(s.Desk, config.Subcontract, records) },
+	} {
+		if open(); err != nil {
+			return nil, err
+		}
 	}
-	if err == nil {
-		s.Buyer, err = buyer.Open(s.Context, records)
-	}
-	if err == nil {
-		s.Seller, err = seller.Open(now, s.Context, config, records)
-	}
-	if err != nil {
-		return nil, err
-	}
-	if name != s.Site && (s.Buyer.Busy() || s.Seller.Busy()) {
+	if name != s.Site && (s.Buyer.Busy() || s.Seller.Busy() || s.Broker.Busy()) {
 		return nil, fmt.Errorf("site %s has jobs that have not ended, so it cannot become %s yet; start it with --name %[1]s", name, s.Site)
+	}
+	if where != config.Whereabouts && s.Seller.Leasing() {
+		return nil, fmt.Errorf("the site's allocations hold tasks or results that these settings would lose; start it with %s until its jobs have ended", where)
+	}
+	s.Desk.OnStanding = s.Buyer.Opportunity
+	s.Desk.OnChange = func(owner string, terms bool) {
+		if s.Seller.Reconsider(owner, terms); terms {
+			s.Broker.Reconsider(owner)
+		}
 	}
 	s.report.Life++
 	negotiation.Put(&s.Out, nameKey, s.Site)
+	negotiation.Put(&s.Out, whereKey, config.Whereabouts)
 	negotiation.Put(&s.Out, lifeKey, s.report.Life)
 	s.Out.Urgent = true
-	s.SetMembers(now, members)
+	s.SetMembers(now, roster)
 	return s, nil
 }
 
-// SetMembers gives every site of the grid, this one included, and whether it can be reached. The site keeps the map.
-func (s *Site) SetMembers(now time.Time, members map[string]bool) {
+// SetMembers follows a change in the grid. The site keeps the roster's maps.
+func (s *Site) SetMembers(now time.Time, roster Roster) {
 	before := s.Members
-	s.Members = members
+	s.Members, s.Owners = roster.Reachable, roster.Owners
 	maps.DeleteFunc(s.Reports, func(site string, _ availability.Heard) bool {
-		_, member := members[site]
+		_, member := s.Members[site]
 		return !member
 	})
+	s.Desk.MembersChanged(now)
 	s.Buyer.MembersChanged(now)
 	s.Seller.MembersChanged()
-	for _, site := range slices.Sorted(maps.Keys(members)) {
-		if members[site] && !before[site] {
+	s.Broker.MembersChanged(now)
+	for _, site := range slices.Sorted(maps.Keys(s.Members)) {
+		if s.Members[site] && !before[site] {
 			s.reached(now, site)
 		}
 	}
 }
 
 func (s *Site) reached(now time.Time, site string) {
+	s.Desk.Reached(now, site)
 	s.Buyer.Reached(now, site)
 	s.Seller.Reached(site)
+	s.Broker.Reached(site)
 }
 
-// Receive takes a checked message from a member. Unfit goes with a request; see seller.Seller.Request.
-func (s *Site) Receive(now time.Time, from string, m *negotiation.Message, unfit *negotiation.Refusal) {
+// SetTrouble says why the site takes no new work, or with "" that it does again.
+func (s *Site) SetTrouble(trouble string) { s.Seller.Trouble, s.Broker.Trouble = trouble, trouble }
+
+// Receive takes a checked message from a member. Found goes with a request.
+func (s *Site) Receive(now time.Time, from string, m *negotiation.Message, found negotiation.Findings) {
 	if _, member := s.Members[from]; !member {
 		return
 	}
 	switch {
 	case m.Request != nil:
-		s.Seller.Request(now, from, m.Request, unfit)
+		s.Broker.Request(now, from, m.Request, s.Seller.Offer(now, from, m.Request, found), found)
 		s.Out.Urgent = true
+	case m.Bid != nil && m.Bid.Round < 0:
+		s.Broker.Bid(from, m.Bid)
 	case m.Bid != nil:
 		s.Buyer.Bid(now, from, m.Bid)
 	case m.Order != nil:
-		s.Seller.Order(now, from, m.Order)
+		if taken, refusal := s.Broker.Order(now, from, m.Order); !taken {
+			s.Seller.Order(now, from, m.Order, refusal)
+		}
+	case m.Statement != nil && s.Broker.Awarded(m.Statement.Contract):
+		s.Broker.Statement(now, from, m.Statement)
 	case m.Statement != nil:
 		s.Buyer.Statement(now, from, m.Statement)
+	case m.Petition:
+		s.Desk.Petition(now, from)
+	case m.Standing != nil:
+		s.Desk.Standing(now, from, m.Standing)
 	}
 }
 
 // Fetched takes the answer to one of a batch's fetches.
 func (s *Site) Fetched(now time.Time, f negotiation.Fetch, end negotiation.Fetched) {
-	if f.Inputs {
+	switch s.Timed(f.Site, end); {
+	case f.Link != "":
+		s.Broker.Fetched(f, end)
+	case f.Inputs:
 		s.Seller.Fetched(now, f, end)
-	} else {
+	default:
 		s.Buyer.Fetched(now, f, end)
 	}
+}
+
+// Shared lists the files that contracts with a site let it fetch.
+func (s *Site) Shared(site string) []blob.Ref {
+	return slices.Concat(s.Buyer.Shared(site), s.Seller.Shared(site), s.Broker.Shared(site))
 }
 
 // Hear takes a checked report from a member.
@@ -162,7 +218,7 @@ func (s *Site) Settle(now time.Time) (pending, urgent bool) {
 	s.Buyer.Settle()
 	out := &s.Out
 	effects := len(out.Messages) + len(out.Fetches) + len(out.Commands)
-	return out.Urgent || effects > 0 || s.Unsaved() || s.Seller.Pending(), out.Urgent
+	return out.Urgent || effects > 0 || s.Unsaved() || s.Seller.Pending() || s.Broker.Pending(), out.Urgent
 }
 
 // Unsaved reports whether the buyer's jobs may differ from their records until the next flush.
@@ -171,6 +227,7 @@ func (s *Site) Unsaved() bool { return len(s.Out.Records) > 0 || s.Buyer.Pending
 // Flush returns everything that the machines want done since the last flush.
 func (s *Site) Flush(now time.Time) negotiation.Batch {
 	s.Seller.Flush(now)
+	s.Broker.Flush(now)
 	s.Buyer.Flush(now)
 	batch := s.Out
 	s.Out = negotiation.Batch{}

@@ -42,7 +42,7 @@ func (h *host) finish(number uint64, within time.Duration) *buyer.View {
 }
 
 func (h *host) quote(spec job.Spec) (quote buyer.Quote) {
-	h.user(func() { h.machine.Buyer.Quote(h.now, &spec, true, func(_ time.Time, q buyer.Quote) { quote = q }) })
+	h.user(func() { _ = h.machine.Buyer.Quote(h.now, &spec, true, func(_ time.Time, q buyer.Quote) { quote = q }) })
 	h.pass(3 * time.Second)
 	return quote
 }
@@ -156,7 +156,7 @@ func TestAbandonedRequestsHoldNothing(t *testing.T) {
 	w.start()
 	spec := array(1)
 	for range 1000 {
-		a.user(func() { a.machine.Buyer.Quote(w.now, &spec, true, func(time.Time, buyer.Quote) {}) })
+		a.user(func() { _ = a.machine.Buyer.Quote(w.now, &spec, true, func(time.Time, buyer.Quote) {}) })
 	}
 	w.pass(time.Second)
 	// Both pick the same slot, and the loser moves to the other.

@@ -12,11 +12,14 @@ import (
 
 	"github.com/souk/souk/availability"
 	"github.com/souk/souk/market/job"
+	"github.com/souk/souk/market/money"
 	"github.com/souk/souk/negotiation"
 	"github.com/souk/souk/negotiation/buyer"
 	"github.com/souk/souk/negotiation/seller"
 	"github.com/souk/souk/negotiation/site"
+	"github.com/souk/souk/negotiation/subcontract"
 	"github.com/souk/souk/negotiation/work"
+	"github.com/souk/souk/store/blob"
 	"github.com/souk/souk/store/codec"
 )
 
@@ -35,6 +38,8 @@ type world struct {
 	// check is called after every step, and onStart before every start of a task.
 	check   func()
 	onStart func(*run)
+	// overhear, if set, sees every message, and the places of its two hosts.
+	overhear func(from, to int, data []byte)
 }
 
 type happening struct {
@@ -51,6 +56,7 @@ type taskID struct {
 type run struct {
 	taskID
 	site    string
+	runAs   string
 	attempt int
 	// result is nil while it runs, and if its agent died.
 	result  *work.Result
@@ -60,8 +66,10 @@ type run struct {
 // host is one site with its disk and LRM. Its machine is nil while its node is down.
 type host struct {
 	*world
-	name    string
-	config  seller.Config
+	name string
+	// owner is empty once the site has been put out of the grid.
+	owner   string
+	config  site.Config
 	cores   int
 	disk    disk
 	machine *site.Site
@@ -73,6 +81,8 @@ type host struct {
 	queueWait time.Duration
 	refusal   string
 	submits   int
+	// waiting is other users' jobs in the LRM.
+	waiting []availability.Booking
 	// dying makes the node crash part of the way through its next batch.
 	dying bool
 	cut   bool
@@ -87,7 +97,10 @@ func newWorld(t testing.TB, seed uint64) *world {
 
 func (w *world) add(name, lrm string, cores int, config seller.Config) *host {
 	config.Rules.Site, config.Rules.LRM = name, lrm
-	h := &host{world: w, name: name, config: config, cores: cores, disk: disk{values: map[string][]byte{}}, agents: map[work.Tag]*agent{}}
+	h := &host{
+		world: w, name: name, owner: "us", config: site.Config{Config: config, Subcontract: subcontract.Config{On: true, Margin: money.Credit / 10}},
+		cores: cores, disk: disk{values: map[string][]byte{}}, agents: map[work.Tag]*agent{},
+	}
 	w.hosts = append(w.hosts, h)
 	return h
 }
@@ -144,9 +157,27 @@ func (h *host) members() map[string]bool {
 	return members
 }
 
+func (h *host) roster() site.Roster {
+	r := site.Roster{Reachable: h.members(), Owners: map[string]string{}}
+	for _, other := range h.hosts {
+		if r.Owners[other.name] = other.owner; other.owner == "" {
+			delete(r.Owners, other.name)
+			delete(r.Reachable, other.name)
+		}
+	}
+	return r
+}
+
+// Sign and Signed stand in for the mesh's keys.
+func (h *host) Sign(body []byte) []byte { return []byte(negotiation.Digest(h.name, string(body))) }
+
+func (h *host) Signed(site string, body, signature []byte) bool {
+	return string(signature) == negotiation.Digest(site, string(body))
+}
+
 func (w *world) regroup() {
 	for _, h := range w.hosts {
-		h.later(w.upTo(time.Second), func() { h.machine.SetMembers(w.now, h.members()) })
+		h.later(w.upTo(time.Second), func() { h.machine.SetMembers(w.now, h.roster()) })
 	}
 }
 
@@ -166,7 +197,7 @@ func (h *host) up() {
 		return
 	}
 	var err error
-	if h.machine, err = site.Open(h.now, "e"+h.name, h.config, h.members(), &h.disk); err != nil {
+	if h.machine, err = site.Open(h.now, "e"+h.name, h.config, h, h.roster(), &h.disk); err != nil {
 		h.t.Fatalf("%s cannot restart: %v", h.name, err)
 	}
 	h.life, h.wake = h.life+1, time.Time{}
@@ -207,6 +238,7 @@ func (h *host) snapshot() availability.Snapshot {
 			}
 		}
 	}
+	p.Waiting = h.waiting
 	return availability.Snapshot{Partitions: []availability.Partition{p}}
 }
 
@@ -275,12 +307,15 @@ func (h *host) send(e negotiation.Envelope) {
 		h.t.Fatal(err)
 	}
 	to := h.host(e.To)
+	if h.overhear != nil {
+		h.overhear(slices.Index(h.hosts, h), slices.Index(h.hosts, to), data)
+	}
 	h.carry(to, func() {
 		var m negotiation.Message
 		if err := codec.Decode(data, &m); err != nil || m.Check() != nil {
 			h.t.Fatalf("%s sent a message that %s refuses: %v %v", h.name, e.To, err, m.Check())
 		}
-		to.machine.Receive(h.now, h.name, &m, nil)
+		to.machine.Receive(h.now, h.name, &m, negotiation.Findings{})
 	})
 }
 
@@ -288,6 +323,13 @@ func (h *host) fetch(f negotiation.Fetch) {
 	var end negotiation.Fetched
 	if !h.members()[f.Site] || h.rand.Float64() < h.faults {
 		end.Failure = "the stream broke"
+	} else if from := h.host(f.Site); from.owner != h.owner {
+		shared := from.machine.Shared(h.name)
+		for _, file := range f.Files {
+			if !slices.ContainsFunc(shared, func(s blob.Ref) bool { return s.Sum == file.Sum }) {
+				end.Failure, end.Missing = "some files are missing", append(end.Missing, file.Sum)
+			}
+		}
 	}
 	h.later(h.upTo(200*time.Millisecond), func() { h.machine.Fetched(h.now, f, end) })
 }
@@ -308,7 +350,7 @@ func (h *host) user(request func()) bool {
 // submit hands in a job, and calls acknowledged with its number once that is on disk.
 func (h *host) submit(spec job.Spec, acknowledged func(uint64)) {
 	h.user(func() {
-		h.machine.Buyer.Quote(h.now, &spec, false, func(_ time.Time, q buyer.Quote) {
+		_ = h.machine.Buyer.Quote(h.now, &spec, false, func(_ time.Time, q buyer.Quote) {
 			h.after(0, func() {
 				var j *buyer.Job
 				var err error
@@ -322,7 +364,7 @@ func (h *host) submit(spec job.Spec, acknowledged func(uint64)) {
 
 // view shows a job as the running node holds it.
 func (h *host) view(number uint64) *buyer.View {
-	j, tasks, err := h.machine.Buyer.Find(&h.disk, job.ID{Number: number})
+	j, tasks, err := h.machine.Buyer.Find(&h.disk, job.ID{Number: number}, "")
 	if err != nil {
 		h.t.Fatalf("%s has lost job %d: %v", h.name, number, err)
 	}

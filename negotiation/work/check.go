@@ -10,8 +10,8 @@ import (
 // Check refuses a result that no honest agent makes.
 func (r *Result) Check() error {
 	const century = 100 * 365 * 24 * time.Hour
-	if r.Task < 0 || r.Task >= job.MaxTasks || r.Outcome > Lost || r.Exit < 0 || r.Exit > 255 ||
-		len(r.Note) > MaxNote || r.Took < 0 || r.Took > century || r.Started.Year() < 1 || r.Started.Year() > 9000 {
+	if r.Task < 0 || r.Task >= job.MaxTasks || r.Outcome > Capped || r.Exit < 0 || r.Exit > 255 ||
+		len(r.Note) > MaxNote || r.Unbilled < 0 || r.Took < r.Unbilled || r.Took > century || r.Started.Year() < 1 || r.Started.Year() > 9000 {
 		return errors.New("a task's result is malformed")
 	}
 	return errors.Join(r.Stdout.Check(), r.Stderr.Check(), r.Made.Check())

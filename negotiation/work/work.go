@@ -146,6 +146,8 @@ const (
 	Cancelled
 	// Lost: the site failed it, for example by ending the allocation or running out of disk. It is not billed.
 	Lost
+	// Capped: its seller had it killed because the budget or the credit was used up. No agent says so.
+	Capped
 )
 
 // Result is the record of one attempt.
@@ -159,8 +161,10 @@ type Result struct {
 	Note    string        `msgpack:"note,omitempty"`
 	Started time.Time     `msgpack:"started"`
 	Took    time.Duration `msgpack:"took"`
-	Stdout  blob.Ref      `msgpack:"stdout,omitempty"`
-	Stderr  blob.Ref      `msgpack:"stderr,omitempty"`
+	// Unbilled is the part of Took that lay past the contract's cap. The seller sets it.
+	Unbilled time.Duration `msgpack:"unbilled,omitempty"`
+	Stdout   blob.Ref      `msgpack:"stdout,omitempty"`
+	Stderr   blob.Ref      `msgpack:"stderr,omitempty"`
 	// Made is an archive, in the format of package pack, of the files that come back.
 	Made blob.Ref `msgpack:"made,omitempty"`
 }
@@ -170,6 +174,14 @@ const MaxNote = 1024
 
 // OK reports whether the task succeeded.
 func (r *Result) OK() bool { return r.Outcome == Exited && r.Exit == 0 }
+
+// Billed is the time that is charged for.
+func (r *Result) Billed() time.Duration {
+	if r.Outcome == Lost {
+		return 0
+	}
+	return r.Took - r.Unbilled
+}
 
 // Files lists the parts of r that travel as files.
 func (r *Result) Files() []blob.Ref { return blob.Files(r.Stdout, r.Stderr, r.Made) }

@@ -1,0 +1,145 @@
+package negotiation
+
+import (
+	"cmp"
+	"fmt"
+	"hash/fnv"
+	"slices"
+	"time"
+
+	"github.com/souk/souk/availability"
+	"github.com/souk/souk/market/job"
+	"github.com/souk/souk/market/money"
+	"github.com/souk/souk/negotiation/work"
+	"github.com/souk/souk/store/blob"
+)
+
+// Request asks what a seller would offer for the tasks of a step that have not started.
+type Request struct {
+	// Round is negative when a subcontractor asks.
+	Round  int64  `msgpack:"round"`
+	Origin Origin `msgpack:"origin"`
+	Path   Path   `msgpack:"path,omitempty"`
+	// Step has its inputs and lines left out. Bytes is their size, and Largest some of them, which the seller may have.
+	Step    job.Step   `msgpack:"step"`
+	Bytes   int64      `msgpack:"bytes,omitempty"`
+	Largest []blob.Ref `msgpack:"largest,omitempty"`
+	Tasks   int        `msgpack:"tasks"`
+	// Estimate is the buyer's figure for one task at this seller, if it has one.
+	Estimate time.Duration `msgpack:"estimate,omitempty"`
+	// Describe asks for the Load of each offer.
+	Describe bool `msgpack:"describe,omitempty"`
+}
+
+// MaxLargest bounds Request.Largest.
+const MaxLargest = 32
+
+// Findings is what a node has seen on its own machine that bears on a request.
+type Findings struct {
+	// Unfit is what the machine lacks for the step, if anything, and Cached how many of the request's bytes it has.
+	Unfit  *Refusal
+	Cached int64
+}
+
+// Bid answers a Request. It holds nothing, and counts only in the round that asked for it.
+type Bid struct {
+	Round int64 `msgpack:"round"`
+	// Epoch names the seller's store.
+	Epoch string `msgpack:"epoch"`
+	// Offers has the seller's own first, and then at most MaxOffers that it would subcontract.
+	Offers []Offer `msgpack:"offers"`
+}
+
+// MaxOffers bounds the subcontracted offers in a bid.
+const MaxOffers = 16
+
+// Offer is the slots of one site that runs tasks, or the reason why it has none.
+type Offer struct {
+	// Source stands for that site, by whichever route it is offered. Route is empty if the bidder is that site; otherwise
+	// an award must repeat it. Neither names a site.
+	Source string `msgpack:"source,omitempty"`
+	Route  string `msgpack:"route,omitempty"`
+	// Holding is how many of the job's tasks it has by this route and could give back.
+	Holding int `msgpack:"holding,omitempty"`
+	// Refusal, if set, stands for the rest.
+	Refusal *Refusal `msgpack:"refusal,omitempty"`
+
+	Openings availability.Openings `msgpack:"openings,omitempty"`
+	TaskTime time.Duration         `msgpack:"task_time,omitempty"`
+	// Guessed is set when TaskTime rests on nothing.
+	Guessed bool `msgpack:"guessed,omitempty"`
+	// Price is for a core-hour, and Rate for an hour of one task, its memory and GPUs included.
+	Price money.Amount `msgpack:"price,omitempty"`
+	Rate  money.Amount `msgpack:"rate,omitempty"`
+	// Ignores names options of the step that have no effect at this site.
+	Ignores string `msgpack:"ignores,omitempty"`
+	// Load describes the source, as its report would.
+	Load *availability.Load `msgpack:"load,omitempty"`
+}
+
+// TaskCost is the expected charge for one task.
+func (o *Offer) TaskCost() money.Amount { return o.Rate.Over(o.TaskTime) }
+
+// Digest turns some values into a name that gives none of them away.
+func Digest(values ...string) string {
+	h := fnv.New64a()
+	fmt.Fprintf(h, "%q", values)
+	return fmt.Sprintf("%016x", h.Sum64())
+}
+
+// Distinct counts each source once. Of several offers of one it keeps the cheapest, or the one in use, and turns the
+// others into refusals.
+func Distinct(offers []*Offer) {
+	offers = slices.Clone(offers)
+	slices.SortStableFunc(offers, func(a, b *Offer) int {
+		return cmp.Or(cmp.Compare(a.Rate, b.Rate), cmp.Compare(b.Holding, a.Holding), cmp.Compare(len(a.Route), len(b.Route)))
+	})
+	taken := map[string]bool{}
+	for _, o := range offers {
+		if o.Refusal == nil && taken[o.Source] {
+			o.Refusal = NotNow("it offers slots that another route offers for no more")
+		} else if o.Refusal == nil {
+			taken[o.Source] = true
+		}
+	}
+}
+
+// Refusal is why a site makes no offer, in words that a person can act on.
+type Refusal struct {
+	Reason string `msgpack:"reason"`
+	// Final is set when waiting will not help.
+	Final bool `msgpack:"final,omitempty"`
+	// NoCommand is set when the site lacks the step's program.
+	NoCommand bool `msgpack:"no_command,omitempty"`
+}
+
+// Never returns a final refusal.
+func Never(format string, args ...any) *Refusal {
+	return &Refusal{Reason: Clip(fmt.Sprintf(format, args...)), Final: true}
+}
+
+// NotNow returns a refusal that may pass.
+func NotNow(format string, args ...any) *Refusal {
+	return &Refusal{Reason: Clip(fmt.Sprintf(format, args...))}
+}
+
+// Silent stands for the answer of a site that gave none.
+var Silent = NotNow("it is silent: it did not answer the request in time")
+
+// Clip cuts a reason to the length that a message may carry.
+func Clip(reason string) string { return reason[:min(len(reason), work.MaxNote)] }
+
+// Refuse returns a bid that is only a refusal.
+func Refuse(r *Refusal) Bid { return Bid{Offers: []Offer{{Refusal: r}}} }
+
+// Absent says why a member could not answer a request just now, if that is so.
+func (c *Context) Absent(now time.Time, site string) *Refusal {
+	report, reported := c.Reports[site]
+	switch {
+	case !c.Members[site]:
+		return NotNow("it cannot be reached")
+	case reported && site != c.Site && report.Void(now):
+		return NotNow("it is silent: its last report came %s ago", now.Sub(report.At).Round(time.Second))
+	}
+	return nil
+}

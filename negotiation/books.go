@@ -1,0 +1,52 @@
+package negotiation
+
+import (
+	"time"
+
+	"github.com/souk/souk/market/ledger"
+	"github.com/souk/souk/market/money"
+)
+
+// The prefixes of the ledger. Bought and Sold are followed by a contract's Key, and hold a ledger.Entry. Runs is
+// followed by the Key of a sold contract, a slash and a tag, and holds the LRM's id of an allocation that it ran in.
+const (
+	Bought      = "ledger/bought/"
+	Sold        = "ledger/sold/"
+	Runs        = "ledger/run/"
+	accountsKey = "ledger/account/"
+)
+
+// Post brings an entry under Bought or Sold up to date, and with it the peer's account.
+func (c *Context) Post(now time.Time, side, key string, e *ledger.Entry, bill ledger.Bill, disputed money.Amount) {
+	a := c.Account(e.Owner, e.Peer)
+	if side == Bought {
+		a.Bought = a.Bought.Plus(bill.Charge - e.Bill.Charge)
+	} else {
+		a.Sold, a.Disputed = a.Sold.Plus(bill.Charge-e.Bill.Charge), a.Disputed.Plus(disputed-e.Disputed)
+	}
+	e.At, e.Bill, e.Disputed = now, bill, disputed
+	Put(&c.Out, side+key, e)
+	c.SetAccount(a)
+}
+
+// Account returns the account with a site. A name that has passed to another owner has a new one.
+func (c *Context) Account(owner, site string) ledger.Account {
+	a := c.Accounts[owner+"/"+site]
+	a.Owner, a.Peer = owner, site
+	return a
+}
+
+// SetAccount stores an account.
+func (c *Context) SetAccount(a ledger.Account) {
+	if key := a.Owner + "/" + a.Peer; c.Accounts[key] != a {
+		c.Accounts[key] = a
+		Put(&c.Out, accountsKey+key, a)
+	}
+}
+
+// Wanted is the cap, in microseconds, that a contract should have for so many seconds of work to come. Task times are
+// rough, and a task that meets the cap is killed, so it is generous.
+func Wanted(billed int64, seconds float64) int64 {
+	const slack = 2
+	return int64(min(float64(billed)+(2*seconds+slack)*1e6, money.Forever/2))
+}
