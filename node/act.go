@@ -45,19 +45,32 @@ func (n *node) send(t engine.Turn, e negotiation.Envelope) {
 		// Answering it looks at files, which may be slow.
 		go n.receive(e.To, &e.Message)
 	default:
-		t.Receive(t.Now, e.To, &e.Message, nil)
+		t.Receive(t.Now, e.To, &e.Message, negotiation.Findings{})
 	}
 }
 
 func (n *node) fetch(ctx context.Context, f negotiation.Fetch) {
 	var end negotiation.Fetched
-	missing, _, err := n.files.Fetch(ctx, f.Site, f.Files)
-	if err != nil {
+	began := time.Now()
+	missing, moved, err := n.files.Fetch(ctx, f.Site, f.Files)
+	if end.Bytes, end.Took = moved, time.Since(began); err != nil {
 		end.Failure = err.Error()
 	} else if len(missing) > 0 {
 		end.Failure, end.Missing = fmt.Sprintf("site %s no longer has %d of the files", f.Site, len(missing)), missing
 	}
 	n.engine.Post(func(t engine.Turn) { t.Fetched(t.Now, f, end) })
+}
+
+// shared returns the files that contracts with another owner's site let it fetch.
+func (n *node) shared(ctx context.Context, site string) (map[blob.Sum]bool, error) {
+	sums := map[blob.Sum]bool{}
+	err := n.engine.Add(ctx, func(t engine.Turn) error {
+		for _, f := range t.Shared(site) {
+			sums[f.Sum] = true
+		}
+		return nil
+	})
+	return sums, err
 }
 
 // sweep deletes, now and then, the files that no job or contract needs.
@@ -78,7 +91,7 @@ func (n *node) sweepOnce(ctx context.Context) error {
 	pinned := map[blob.Sum]bool{}
 	// The seller's come first: a file passes from the site's seller to its buyer, and never the other way for long.
 	if err := n.engine.Do(ctx, func(t engine.Turn) error {
-		for _, f := range t.Seller.Files() {
+		for _, f := range append(t.Seller.Files(), t.Broker.Files()...) {
 			pinned[f.Sum] = true
 		}
 		return nil

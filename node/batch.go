@@ -3,22 +3,26 @@ package node
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"time"
 
 	"github.com/souk/souk/lrm"
 	"github.com/souk/souk/lrm/detect"
 	"github.com/souk/souk/lrm/fleet"
+	"github.com/souk/souk/lrm/guest"
 	"github.com/souk/souk/lrm/local"
 	"github.com/souk/souk/market/job"
 	"github.com/souk/souk/negotiation/queue"
 	"github.com/souk/souk/negotiation/seller"
+	"github.com/souk/souk/negotiation/site"
+	"github.com/souk/souk/negotiation/subcontract"
 	"github.com/souk/souk/node/config"
 	"github.com/souk/souk/node/engine"
 )
 
 // batchSystem is what runs a site's tasks.
 type batchSystem struct {
-	name string
+	guest.System
 	// driver is nil for a site that only submits.
 	driver lrm.Driver
 	// private is set for a machine that nobody asked to open to other sites.
@@ -26,46 +30,48 @@ type batchSystem struct {
 }
 
 func openBatchSystem(c config.Config) (b batchSystem, err error) {
-	if b.name = c.LRM; b.name == "auto" {
+	if b.Name = c.LRM; b.Name == "auto" {
 		name, found := detect.Find()
-		b.name, b.private = cmp.Or(name, queue.Local), !found
+		b.Name, b.private = cmp.Or(name, queue.Local), !found
 	}
-	switch b.name {
-	case queue.None:
-	case queue.Local:
+	b.Options = lrm.Options{Args: c.SubmitArgs, ParallelEnv: c.ParallelEnv}
+	if b.Name == queue.Local {
 		has := local.Machine()
-		size := job.Resources{CPUs: cmp.Or(c.CPUs, has.CPUs), MemMB: cmp.Or(c.MemMB, has.MemMB), GPUs: cmp.Or(c.GPUs, has.GPUs)}
-		b.driver = local.New(size, c.WorkDir)
-	default:
-		b.driver, err = detect.New(b.name, lrm.Options{Args: c.SubmitArgs, ParallelEnv: c.ParallelEnv})
+		b.Size = job.Resources{CPUs: cmp.Or(c.CPUs, has.CPUs), MemMB: cmp.Or(c.MemMB, has.MemMB), GPUs: cmp.Or(c.GPUs, has.GPUs)}
+	}
+	if b.Name != queue.None {
+		b.driver, err = b.Driver(c.WorkDir)
 	}
 	return b, err
 }
 
-// terms is the site's settings as the seller takes them.
-func (b batchSystem) terms(site string, c config.Config) seller.Config {
-	return seller.Config{
-		Price: c.Price, GPUPrice: c.GPUPrice, Private: b.private,
-		Rules: queue.Rules{
-			Site: site, LRM: b.name, CPUs: c.CPUs, Partitions: c.Partitions, Account: c.Account, QOS: c.QOS,
-			DefaultTime: c.DefaultTime, DefaultMemMB: c.DefaultMemMB,
-			MaxQueued: c.Pilots.MaxQueued, MaxPilots: c.Pilots.Max, PilotCPUs: c.Pilots.MaxCPUs, PilotTime: c.Pilots.MaxTime,
-		},
+// terms is the site's settings as its machine takes them.
+func (b batchSystem) terms(name string, c config.Config) site.Config {
+	rules := queue.Rules{
+		Site: name, LRM: b.Name, CPUs: c.CPUs, Partitions: c.Partitions, Account: c.Account, QOS: c.QOS,
+		DefaultTime: c.DefaultTime, DefaultMemMB: c.DefaultMemMB, Attributes: c.Attributes,
+		MaxQueued: c.Pilots.MaxQueued, MaxPilots: c.Pilots.Max, PilotCPUs: c.Pilots.MaxCPUs, PilotTime: c.Pilots.MaxTime,
+	}
+	return site.Config{
+		Config:      seller.Config{Price: c.Price, GPUPrice: c.GPUPrice, Private: b.private, Rules: rules},
+		Subcontract: subcontract.Config{On: c.Subcontract && !b.private, Margin: c.Margin}, Users: usersOf(c),
+		Whereabouts: fmt.Sprintf("lrm: %s, work_dir: %q and guest_dir: %q", b.Name, c.WorkDir, c.GuestDir),
 	}
 }
 
-func (n *node) openFleet(site string) (err error) {
+func (n *node) openFleet(home, site string) (err error) {
 	if n.batch.driver == nil {
 		return nil
 	}
 	c := n.settings
-	n.fleet, err = fleet.New(fleet.Config{
-		Driver: n.batch.driver, Local: n.batch.name == queue.Local, WorkDir: c.WorkDir, Site: site, Epoch: n.records.Epoch(),
+	own := fleet.Config{
+		Driver: n.batch.driver, Local: n.batch.Name == queue.Local, WorkDir: c.WorkDir, Site: site, Epoch: n.records.Epoch(),
 		Setup: c.Setup, Poll: c.Poll, Idle: c.Pilots.Idle, NoMemory: !c.RequestMem, Blobs: n.blobs, Log: n.log,
 		Notify: func(news seller.News) {
 			n.engine.Post(func(t engine.Turn) { t.Seller.Hear(t.Now, news) })
 		},
-	})
+	}
+	n.fleet, err = guest.New(guest.Config{Config: own, System: n.batch.System, Home: home, Dir: c.GuestDir, Room: n.records.Room})
 	return err
 }
 
@@ -91,7 +97,7 @@ func (n *node) observe(ctx context.Context, observed func()) {
 			}
 		}
 		failing = err != nil
-		if observed(); n.batch.name == queue.Local && !failing {
+		if observed(); n.batch.Name == queue.Local && !failing {
 			return
 		}
 		select {

@@ -18,7 +18,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/souk/souk/lrm/fleet"
+	"github.com/souk/souk/lrm/guest"
 	"github.com/souk/souk/negotiation/site"
 	"github.com/souk/souk/node/api"
 	"github.com/souk/souk/node/config"
@@ -46,6 +46,7 @@ type Options struct {
 type node struct {
 	log      *slog.Logger
 	settings config.Config
+	policies *policies
 	records  *store.Store
 	blobs    *blob.Store
 	mesh     *mesh.Mesh
@@ -53,7 +54,7 @@ type node struct {
 	engine   *engine.Engine
 	batch    batchSystem
 	// fleet is nil at a site that only submits.
-	fleet *fleet.Fleet
+	fleet *guest.Fleet
 	// regrouped rings when the grid's members or their states may have changed.
 	regrouped chan struct{}
 }
@@ -77,15 +78,21 @@ func Run(ctx context.Context, o Options) (err error) {
 	if err := n.open(o.Home); err != nil {
 		return err
 	}
-	socket, err := hold.Listen()
+	sockets, callers, err := n.listen(ctx, hold)
 	if err != nil {
 		return err
 	}
-	return n.serve(ctx, o, socket, hold.Lost())
+	return n.serve(ctx, o, sockets, callers, hold.Lost())
 }
 
 func (n *node) open(dir string) (err error) {
+	if dir, err = filepath.Abs(dir); err != nil {
+		return err
+	}
 	if n.settings, err = config.Load(dir); err != nil {
+		return err
+	}
+	if n.policies, err = openPolicies(dir); err != nil {
 		return err
 	}
 	if n.batch, err = openBatchSystem(n.settings); err != nil {
@@ -106,19 +113,20 @@ func (n *node) open(dir string) (err error) {
 	if err := n.keepPort(dir); err != nil {
 		return err
 	}
-	n.files = transfer.New(transfer.Config{Mesh: n.mesh, Blobs: n.blobs, Room: n.records.Room, Owner: n.mesh.Owner})
+	n.files = transfer.New(transfer.Config{Mesh: n.mesh, Blobs: n.blobs, Room: n.records.Room, Owner: n.mesh.Owner, Shared: n.shared})
 	n.mesh.Handle(outputProtocol, n.serveOutput)
 
 	name := n.mesh.Self().Name
-	machine, err := site.Open(time.Now(), n.records.Epoch(), n.batch.terms(name, n.settings), n.members(), n.records)
+	machine, err := site.Open(time.Now(), n.records.Epoch(), n.batch.terms(name, n.settings), n.mesh, n.roster(), n.records)
 	if err != nil {
 		return err
 	}
+	_, machine.Desk.Rules, _ = n.policies.rules.inForce()
 	n.engine = engine.New(machine, n.records, n.log)
 	if n.batch.driver == nil && len(machine.Seller.Tags()) > 0 {
 		return errors.New("the site still has allocations, which --lrm none could not watch; start it with its former --lrm until they have ended")
 	}
-	return n.openFleet(name)
+	return n.openFleet(dir, name)
 }
 
 // keepPort saves a port that the system picked, since other sites will remember it.
@@ -131,17 +139,18 @@ func (n *node) keepPort(dir string) error {
 	return config.Set(dir, "listen", net.JoinHostPort(host, port))
 }
 
-func (n *node) serve(ctx context.Context, o Options, socket net.Listener, lost <-chan struct{}) error {
+func (n *node) serve(ctx context.Context, o Options, sockets []net.Listener, callers map[int]string, lost <-chan struct{}) error {
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
 	host, _ := os.Hostname()
 	self := api.Node{
 		Name: n.mesh.Self().Name, ID: n.mesh.Self().ID, PID: os.Getpid(), Version: o.Version, Host: host,
-		LRM: n.batch.name, Listen: n.mesh.Addr(),
+		LRM: n.batch.Name, Listen: n.mesh.Addr(),
 	}
 	front := server.New(server.Config{
 		Node: self, Engine: n.engine, Mesh: n.mesh, Blobs: n.blobs, Room: n.records.Room, Log: n.log,
 		Regroup: n.regroup, Output: n.output, Down: stop,
+		Users: callers, Policy: n.policies.forNewJob, Faults: n.policies.faults, CheckAccount: n.checkAccount,
 	})
 
 	var running sync.WaitGroup
@@ -153,6 +162,7 @@ func (n *node) serve(ctx context.Context, o Options, socket net.Listener, lost <
 	observed := make(chan struct{})
 	running.Go(func() { n.observe(ctx, sync.OnceFunc(func() { close(observed) })) })
 	running.Go(func() { n.sweep(ctx) })
+	running.Go(func() { n.watchPolicies(ctx) })
 	// A site that has not yet heard from its batch system could only refuse, but one that hangs must not hold it up.
 	select {
 	case <-observed:
@@ -162,7 +172,7 @@ func (n *node) serve(ctx context.Context, o Options, socket net.Listener, lost <
 	n.mesh.Start()
 	running.Go(func() {
 		defer stop()
-		frontErr = front.Serve(ctx, socket)
+		frontErr = front.Serve(ctx, sockets)
 	})
 	n.log.Info("the node is up", "name", self.Name, "version", self.Version, "lrm", self.LRM, "listen", self.Listen)
 	o.Ready()

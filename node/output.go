@@ -12,7 +12,8 @@ import (
 	"github.com/souk/souk/node/mesh"
 )
 
-// A buyer reads what a running task has printed straight from its seller. That is a courtesy: the result brings all.
+// A buyer reads what a running task has printed from its seller, which may ask its own supplier.
+// That is a courtesy: the result brings all.
 const (
 	outputProtocol = "/souk/output/1"
 	maxPiece       = 1 << 20
@@ -58,11 +59,18 @@ func (n *node) serveOutput(buyer string, stream net.Conn) {
 func (n *node) readOutput(ctx context.Context, buyer string, r outputRequest) []byte {
 	var tag work.Tag
 	var lease work.LeaseID
-	var running bool
+	var running, passed bool
+	var supplier string
+	var bought negotiation.ContractID
 	err := n.engine.Add(ctx, func(t engine.Turn) error {
 		tag, lease, running = t.Seller.Running(buyer, r.Contract, r.Task)
+		supplier, bought, passed = t.Broker.Supplier(buyer, r.Contract)
 		return nil
 	})
+	if err == nil && passed {
+		piece, _ := n.output(ctx, supplier, bought, r.Task, r.Stderr, r.Offset)
+		return piece
+	}
 	if err != nil || !running || r.Offset < 0 {
 		return nil
 	}

@@ -7,21 +7,22 @@ import (
 
 	"github.com/souk/souk/availability"
 	"github.com/souk/souk/negotiation"
+	"github.com/souk/souk/negotiation/site"
 	"github.com/souk/souk/node/engine"
 	"github.com/souk/souk/node/mesh"
 	"github.com/souk/souk/store/codec"
 )
 
-func (n *node) members() map[string]bool {
-	members := map[string]bool{}
+func (n *node) roster() site.Roster {
+	r := site.Roster{Reachable: map[string]bool{}, Owners: map[string]string{}}
 	for _, m := range n.mesh.Members() {
-		members[m.Name] = m.State == mesh.Alive
+		r.Reachable[m.Name], r.Owners[m.Name] = m.State == mesh.Alive, m.Owner
 	}
-	return members
+	return r
 }
 
 // regroup brings the machine up to date with the mesh.
-func (n *node) regroup(t engine.Turn) { t.SetMembers(t.Now, n.members()) }
+func (n *node) regroup(t engine.Turn) { t.SetMembers(t.Now, n.roster()) }
 
 // meet does so for a site that speaks before the news of its arrival has come round.
 func (n *node) meet(t engine.Turn, site string) {
@@ -53,17 +54,29 @@ func (n *node) onMessage(from string, payload []byte) error {
 const lookPatience = 250 * time.Millisecond
 
 func (n *node) receive(from string, m *negotiation.Message) {
-	var unfit *negotiation.Refusal
-	// A private machine does not even tell others which programs it has.
-	if m.Request != nil && n.fleet != nil && (!n.batch.private || from == n.mesh.Self().Name) {
-		ctx, cancel := context.WithTimeout(context.Background(), lookPatience)
-		unfit = n.fleet.Lacks(ctx, &m.Request.Step)
-		cancel()
+	var found negotiation.Findings
+	if m.Request != nil {
+		found = n.look(from, m.Request)
 	}
 	n.engine.Post(func(t engine.Turn) {
 		n.meet(t, from)
-		t.Receive(t.Now, from, m, unfit)
+		t.Receive(t.Now, from, m, found)
 	})
+}
+
+// look finds what the machine has of a request's needs. It looks for programs and folders with the node's own rights,
+// and so only for jobs that would have those. A private machine does not even tell others which programs it has.
+func (n *node) look(from string, r *negotiation.Request) (found negotiation.Findings) {
+	if n.batch.private && from != n.mesh.Self().Name {
+		return found
+	}
+	found.Cached = n.files.Cached(from, r.Largest)
+	if _, foreign := n.mesh.Owner(from); n.fleet != nil && !foreign && r.Origin.User == "" {
+		ctx, cancel := context.WithTimeout(context.Background(), lookPatience)
+		defer cancel()
+		found.Unfit = n.fleet.Lacks(ctx, &r.Step)
+	}
+	return found
 }
 
 func (n *node) onReport(from string, payload []byte) {
@@ -86,7 +99,7 @@ func (n *node) tend(ctx context.Context) {
 			trouble = err.Error()
 		}
 		n.engine.Post(func(t engine.Turn) {
-			t.Seller.Trouble = trouble
+			t.SetTrouble(trouble)
 			if len(reports) == 0 {
 				if r, due := t.Report(t.Now); due {
 					reports <- r

@@ -69,7 +69,7 @@ func TestDoctorWithNoNode(t *testing.T) {
 	if o := n.Try("doctor"); !strings.Contains(o.Stdout, "-> end that program") {
 		t.Errorf("the table gives no way out: %+v", o)
 	}
-	says(t, n.Try("doctor", "--wait", "soon"), 2, "--wait")
+	n.Try("doctor", "--wait", "soon").Says(t, 2, "--wait")
 }
 
 func TestDoctorOnAGrid(t *testing.T) {

@@ -91,14 +91,6 @@ func (r *running) end(signal syscall.Signal) int {
 	return r.ProcessState.ExitCode()
 }
 
-// says checks the exit code of a command, and that its standard error has all the words.
-func says(t *testing.T, o grid.Outcome, code int, words ...string) {
-	t.Helper()
-	if o.Code != code || slices.ContainsFunc(words, func(w string) bool { return !strings.Contains(o.Stderr, w) }) {
-		t.Errorf("want exit code %d and the words %q, got %+v", code, words, o)
-	}
-}
-
 // linkTo is the arguments of a link to a node, by way of a shell script that ends with exec "$@".
 func linkTo(far *grid.Node, script string, flags ...string) []string {
 	return slices.Concat([]string{"link"}, flags, []string{"--", "sh", "-c", script + "\n" + `exec "$@"`, "sh"}, far.Command("link", "--stdio").Args)
@@ -187,7 +179,7 @@ func TestBackgroundLinksJoinPortlessSites(t *testing.T) {
 	one.AwaitPeers(3)
 	checkFilesCross(t, one, "two")
 
-	says(t, laptop.Try("link", "--stop", "../souk.yaml"), 2, "no background link")
+	laptop.Try("link", "--stop", "../souk.yaml").Says(t, 2, "no background link")
 	if laptop.Souk("link", "--stop", "two"); len(farEnds(two)) > 0 || len(farEnds(one)) == 0 {
 		t.Errorf("after the link to two was stopped, it has the processes %v, and that to one %v", farEnds(two), farEnds(one))
 	}
@@ -201,22 +193,22 @@ func TestBackgroundLinksJoinPortlessSites(t *testing.T) {
 func TestALinkThatFailsNamesTheCause(t *testing.T) {
 	t.Parallel()
 	laptop, far := grid.New(t, "laptop"), grid.New(t, "far")
-	says(t, laptop.Try(linkTo(far, "echo > ran")...), 1, "no node is running in "+laptop.Home)
+	laptop.Try(linkTo(far, "echo > ran")...).Says(t, 1, "no node is running in "+laptop.Home)
 	if laptop.Read("ran") != "" {
 		t.Error("the command ran, and could have asked for a password, with no node to link")
 	}
 	laptop.Up("--lrm", "none")
-	says(t, laptop.Try(linkTo(far, "echo Welcome")...), 1, "at the other end, no node is running in "+far.Home)
-	says(t, laptop.Try(linkTo(far, "", "-b")...), 1, "at the other end, no node is running")
-	says(t, laptop.Try(linkTo(laptop, "")...), 1, "the same node")
-	says(t, laptop.Try("link", "--", "sh", "-c", "PATH=/nowhere; souk link --stdio"), 1, "souk was not found at the other end", "PATH")
-	says(t, laptop.Try("link", "--", "echo", "Your account has expired"), 1, "Your account has expired", "souk link --stdio")
-	says(t, laptop.Try("link", "--", "yes"), 1, "no node answered")
-	says(t, laptop.Try("link", "--", "./missing"), 1, "cannot run", "./missing")
+	laptop.Try(linkTo(far, "echo Welcome")...).Says(t, 1, "at the other end, no node is running in "+far.Home)
+	laptop.Try(linkTo(far, "", "-b")...).Says(t, 1, "at the other end, no node is running")
+	laptop.Try(linkTo(laptop, "")...).Says(t, 1, "the same node")
+	laptop.Try("link", "--", "sh", "-c", "PATH=/nowhere; souk link --stdio").Says(t, 1, "souk was not found at the other end", "PATH")
+	laptop.Try("link", "--", "echo", "Your account has expired").Says(t, 1, "Your account has expired", "souk link --stdio")
+	laptop.Try("link", "--", "yes").Says(t, 1, "no node answered")
+	laptop.Try("link", "--", "./missing").Says(t, 1, "cannot run", "./missing")
 	far.Up("--lrm", "none", "--listen", "127.0.0.1:0").Invite("third", "--lrm", "none")
-	says(t, laptop.Try(linkTo(far, "")...), 1, "different grids")
+	laptop.Try(linkTo(far, "")...).Says(t, 1, "different grids")
 	for _, misuse := range [][]string{{}, {"ssh", "far"}, {"--stdio", "--", "true"}, {"--stop", "-b"}} {
-		says(t, laptop.Try(append([]string{"link"}, misuse...)...), 2, "link takes")
+		laptop.Try(append([]string{"link"}, misuse...)...).Says(t, 2, "link takes")
 	}
 }
 

@@ -63,8 +63,8 @@ func TestASecondLoginNodeUsesTheFirst(t *testing.T) {
 	t.Parallel()
 	first, second := loginNodes(t)
 	pid := first.PID()
-	says(t, second.Try("up"), 1, "on login1", fmt.Sprint(pid), "--takeover")
-	says(t, second.Try("up", "--takeover", "--cpus", "1"), 1, "already runs", "on login1")
+	second.Try("up").Says(t, 1, "on login1", fmt.Sprint(pid), "--takeover")
+	second.Try("up", "--takeover", "--cpus", "1").Says(t, 1, "already runs", "on login1")
 	if node := grid.JSON[api.Node](second, "status"); node.Host != "login1" || node.PID != pid || !strings.Contains(first.Read("cluster/souk.yaml"), "cpus: 2") {
 		t.Errorf("after two refusals the node is %+v, with the settings %q", node, first.Read("cluster/souk.yaml"))
 	}
@@ -90,7 +90,7 @@ func TestTakeoverAfterALoginNodeDied(t *testing.T) {
 	// The socket is now as dead to the one as to the other.
 	second.Prefix = inNamespaces(t, "hostname login2")
 	status := launch(t, second.Command("status"))
-	says(t, second.Try("up"), 1, "on login1", "--takeover")
+	second.Try("up").Says(t, 1, "on login1", "--takeover")
 	status.await("souk up --takeover")
 
 	second.Souk("up", "--takeover")
@@ -100,7 +100,7 @@ func TestTakeoverAfterALoginNodeDied(t *testing.T) {
 	if got := second.Souk("logs", job) + " " + second.Souk("run", "--", "echo", "after"); got != "before after" {
 		t.Errorf("the jobs printed %q", got)
 	}
-	says(t, first.Try("up"), 1, "on login2")
+	first.Try("up").Says(t, 1, "on login2")
 }
 
 func TestThreadsStayBoundedOnALargeLoginNode(t *testing.T) {
@@ -150,14 +150,14 @@ func TestAFailedUpLeavesNothingBehind(t *testing.T) {
 		{[]string{"--join", token}, 1, "cannot join"},
 		{[]string{"--cpus", "many"}, 2, "--cpus"},
 	} {
-		says(t, n.Try(append([]string{"up", "--name", "mistake"}, c.flags...)...), c.code, c.word)
+		n.Try(append([]string{"up", "--name", "mistake"}, c.flags...)...).Says(t, c.code, c.word)
 		if got := n.Read("desk/souk.yaml"); got != settings || len(processesNaming(n.Home)) > 0 {
 			t.Fatalf("up %q left the processes %v and the settings %q", c.flags, processesNaming(n.Home), got)
 		}
 	}
 	for _, line := range []string{"cpsu: 4", "price: cheap", "lrm: local", "account: a: b"} {
 		n.Write("desk/souk.yaml", settings+line+"\n")
-		says(t, n.Try("up"), 2, "souk.yaml:3")
+		n.Try("up").Says(t, 2, "souk.yaml:3")
 	}
 	n.Write("desk/souk.yaml", settings)
 	if node := grid.JSON[api.Node](n.Up(), "status"); node.Name != "desk" {
@@ -174,7 +174,7 @@ func TestABareUpRestartsTheSameSite(t *testing.T) {
 	if before.PID != attached.Process.Pid || strings.HasSuffix(before.Listen, ":0") {
 		t.Errorf("the node in the foreground, process %d, is %+v", attached.Process.Pid, before)
 	}
-	says(t, n.Try("up", "--foreground"), 1, "already runs")
+	n.Try("up", "--foreground").Says(t, 1, "already runs")
 	if again := grid.JSON[api.Node](n, "up"); !reflect.DeepEqual(again, before) {
 		t.Errorf("up gave %+v for the running node %+v", again, before)
 	}

@@ -59,7 +59,7 @@ func TestASiteThatForbidsMem(t *testing.T) {
 	site.Souk("run", "--mem-per-cpu", "100M", "-n", "2", "--", "srun", "true")
 	site.Write("all.sh", "#!/bin/sh\n#SBATCH --mem=0\nsrun true\n")
 	site.Souk("run", "all.sh")
-	says(t, site.Try("run", "--mem", "9G", "--", "true"), 1, "has 8192 MB")
+	site.Try("run", "--mem", "9G", "--", "true").Says(t, 1, "has 8192 MB")
 }
 
 func TestASiteThatNeedsAnAccountAndAPartition(t *testing.T) {
@@ -77,7 +77,7 @@ func TestASiteThatNeedsAnAccountAndAPartition(t *testing.T) {
 			t.Errorf("with %q a task ran as %q, want %q", flags, got, want)
 		}
 	}
-	says(t, site.Try("run", "-p", "staff", "--", "true"), 1, "no partition staff", "short")
+	site.Try("run", "-p", "staff", "--", "true").Says(t, 1, "no partition staff", "short")
 }
 
 func TestAWarningSignalCountsFromTheScriptsOwnLimit(t *testing.T) {
@@ -132,7 +132,7 @@ func TestPilotLimits(t *testing.T) {
 		})
 		return pilots
 	}
-	says(t, site.Try("run", "-t", "21m", "--", "true"), 1, "lasts at most 20m")
+	site.Try("run", "-t", "21m", "--", "true").Says(t, 1, "lasts at most 20m")
 
 	c.Fill(t)
 	job := site.Souk("submit", "-a", "1-24", "--estimate", "1m", "--", "sleep", "1")
@@ -228,7 +228,7 @@ func TestContainers(t *testing.T) {
 	site := beside(t, "site", c, quick...).Up()
 	apptainer, err := exec.LookPath("apptainer")
 	if err != nil {
-		says(t, site.Try("run", "--container", "x.sif", "--", "true"), 127, "neither apptainer nor singularity")
+		site.Try("run", "--container", "x.sif", "--", "true").Says(t, 127, "neither apptainer nor singularity")
 		t.Skip("the rest needs Apptainer on the PATH, where every account can run it; conda-forge has it")
 	}
 	// The image is a folder with a shell, its libraries, and a file that only it has.
@@ -239,7 +239,7 @@ func TestContainers(t *testing.T) {
 
 	site.Write("in", "sent\n")
 	site.Write("job.sh", "#!/bin/sh\nread mark < /mark; read text < in; echo $mark $text $1 $SOUK_TASK $KEY > out; exit $((SOUK_TASK - 1))\n")
-	says(t, site.Try("run", "--container", image, "-a", "1,4", "--send", "in", "--env", "KEY=value", "--into", "got", "job.sh", "word"), 3)
+	site.Try("run", "--container", image, "-a", "1,4", "--send", "in", "--env", "KEY=value", "--into", "got", "job.sh", "word").Says(t, 3)
 	if got := site.Read("got/1/out") + site.Read("got/4/out"); got != "inside sent word 1 value\ninside sent word 4 value\n" {
 		t.Errorf("the tasks made %q", got)
 	}
@@ -247,5 +247,5 @@ func TestContainers(t *testing.T) {
 	if got := site.Read("here"); got != "inside\n" {
 		t.Errorf("with --chdir, the task made %q", got)
 	}
-	says(t, site.Try("run", "--container", "/no/such.sif", "--", "true"), 255, "/no/such.sif")
+	site.Try("run", "--container", "/no/such.sif", "--", "true").Says(t, 255, "/no/such.sif")
 }

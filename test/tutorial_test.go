@@ -168,7 +168,7 @@ func TestTheTwoClustersPage(t *testing.T) {
 		},
 		"Stop": func(string) {
 			for _, n := range append(sites, laptop) {
-				says(t, n.Try("status"), 1, "no node is running")
+				n.Try("status").Says(t, 1, "no node is running")
 			}
 		},
 	}

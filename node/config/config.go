@@ -37,8 +37,8 @@ type Config struct {
 	CPUs, GPUs, MemMB int
 	// Price is per core-hour, and GPUPrice per GPU-hour.
 	Price, GPUPrice money.Amount
-	// WorkDir is absolute, and defaults to HOME/work.
-	WorkDir string
+	// WorkDir is absolute, and defaults to HOME/work. GuestDir, if set, is the like for other accounts than the node's.
+	WorkDir, GuestDir string
 
 	// Partitions are those that Souk may use. The first is the default.
 	Partitions   []string

@@ -34,6 +34,7 @@ func (c *Config) settings() map[string]setting {
 		"price":             one(&c.Price, money.Parse),
 		"gpu_price":         one(&c.GPUPrice, money.Parse),
 		"work_dir":          one(&c.WorkDir, folder),
+		"guest_dir":         one(&c.GuestDir, absoluteFolder),
 		"partitions":        many(&c.Partitions, commas, word),
 		"account":           one(&c.Account, word),
 		"qos":               one(&c.QOS, word),

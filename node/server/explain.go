@@ -51,7 +51,7 @@ func explanation(v *buyer.View, reachable map[string]bool) api.Explanation {
 	for _, a := range v.Quote.Bids {
 		note(a.Site, bidInWords(v, a, notes[a.Site] != nil))
 	}
-	for _, a := range v.Quote.Refusals {
+	for _, a := range v.Quote.Refusers() {
 		note(a.Site, "no bid: "+a.Refusal.Reason)
 	}
 	out := api.Explanation{
@@ -70,12 +70,15 @@ func bidInWords(v *buyer.View, a buyer.Answer, used bool) string {
 		start = "in " + briefly(in)
 	}
 	text := fmt.Sprintf("it bid %d slots, the first %s, at %s credits a core-hour", a.Openings.Slots(), start, a.Price)
+	if a.Route != "" {
+		text += ", which it would subcontract"
+	}
 	switch {
 	case used || v.Goal == nil:
 	case a.Price > v.Ceiling:
 		text += fmt.Sprintf(", and the plan pays at most %s", v.Ceiling)
 	default:
-		text += ", which would not improve the plan"
+		text += "; that would not improve the plan"
 	}
 	return text
 }

@@ -23,7 +23,9 @@ func (s *Server) getFile(w http.ResponseWriter, r *http.Request) error {
 	if err != nil {
 		return err
 	}
-	if !s.Blobs.Has(sum) {
+	if theirs, err := s.theirs(r, sum); err != nil {
+		return err
+	} else if !theirs || !s.Blobs.Has(sum) {
 		return blame(http.StatusNotFound, fmt.Errorf("the node has no file %s", sum))
 	}
 	content, err := s.Blobs.Open(blob.Ref{Sum: sum})
@@ -44,6 +46,9 @@ func (s *Server) putFile(_ http.ResponseWriter, r *http.Request) error {
 	err = s.Blobs.Receive(sum, roomy{r.Body, s.Room})
 	if errors.Is(err, blob.ErrMismatch) {
 		return badRequest("%w; did the file change while it was being sent?", err)
+	}
+	if err == nil {
+		s.sent.add(user(r), sum)
 	}
 	return err
 }

@@ -17,7 +17,7 @@ func (s *Server) withJob(r *http.Request, do func(engine.Turn, *buyer.Job, span.
 		return blame(http.StatusBadRequest, err)
 	}
 	return s.Engine.Do(r.Context(), func(t engine.Turn) error {
-		j, tasks, err := t.Buyer.Find(t.Records, id)
+		j, tasks, err := t.Buyer.Find(t.Records, id, user(r))
 		if err != nil {
 			return err
 		}

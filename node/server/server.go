@@ -38,6 +38,14 @@ type Config struct {
 	Regroup func(engine.Turn)
 	// Output reads what a running task has printed, from its seller.
 	Output func(ctx context.Context, seller string, contract negotiation.ContractID, task int, stderr bool, offset int64) ([]byte, error)
+	// Users names the other accounts that may call, by their ids.
+	Users map[int]string
+	// Policy returns the path and the last good text of the home's policy file, and Faults what is wrong with it and
+	// with the home's rules.
+	Policy func() (path, text string, err error)
+	Faults func() []string
+	// CheckAccount refuses an account that a partner's jobs could not safely run as.
+	CheckAccount func(ctx context.Context, account string) error
 	// Down stops the node.
 	Down func()
 }
@@ -46,6 +54,7 @@ type Config struct {
 type Server struct {
 	Config
 	routes http.ServeMux
+	sent   uploads
 }
 
 // New returns a server that does nothing until Serve.
@@ -53,12 +62,7 @@ func New(c Config) *Server {
 	s := &Server{Config: c}
 	for pattern, h := range map[string]handler{
 		"GET /v1/node":                   answers(s.node),
-		"POST /v1/down":                  s.down,
 		"GET /v1/peers":                  answers(s.peers),
-		"DELETE /v1/peers/{site}":        s.revoke,
-		"POST /v1/invitations":           answers(s.invite),
-		"POST /v1/join":                  s.join,
-		"POST /v1/link":                  s.link,
 		"GET /v1/files/{sum}":            s.getFile,
 		"PUT /v1/files/{sum}":            s.putFile,
 		"POST /v1/quotes":                answers(s.quote),
@@ -72,6 +76,21 @@ func New(c Config) *Server {
 		"POST /v1/jobs/{job}/retry":      answers(s.retry),
 		"POST /v1/jobs/{job}/fetched":    s.fetched,
 		"DELETE /v1/jobs/{job}":          s.remove,
+		"GET /v1/jobs/{job}/quote":       answers(s.requote),
+		"POST /v1/jobs/{job}/replan":     answers(s.replan),
+		"GET /v1/ledger":                 s.ledger,
+		"GET /v1/balances":               answers(s.balances),
+
+		"POST /v1/down":                   forOperator(s.down),
+		"DELETE /v1/peers/{site}":         forOperator(s.revoke),
+		"POST /v1/invitations":            forOperator(answers(s.invite)),
+		"POST /v1/join":                   forOperator(s.join),
+		"POST /v1/link":                   forOperator(s.link),
+		"GET /v1/access":                  forOperator(answers(s.agreements)),
+		"POST /v1/access/{site}":          forOperator(answers(s.petition)),
+		"PUT /v1/access/{site}":           forOperator(answers(s.grant)),
+		"DELETE /v1/access/{site}":        forOperator(answers(s.deny)),
+		"POST /v1/balances/{site}/settle": forOperator(answers(s.settle)),
 	} {
 		s.routes.Handle(pattern, h)
 	}
@@ -79,13 +98,15 @@ func New(c Config) *Server {
 }
 
 // Serve answers until ctx ends, and then gives the requests in progress a moment.
-func (s *Server) Serve(ctx context.Context, socket net.Listener) error {
+func (s *Server) Serve(ctx context.Context, sockets []net.Listener) error {
 	front := &http.Server{
 		Handler: &s.routes, ReadHeaderTimeout: time.Minute, ErrorLog: slog.NewLogLogger(s.Log.Handler(), slog.LevelWarn),
-		BaseContext: func(net.Listener) context.Context { return ctx },
+		BaseContext: func(net.Listener) context.Context { return ctx }, ConnContext: s.identify,
 	}
-	ended := make(chan error, 1)
-	go func() { ended <- front.Serve(socket) }()
+	ended := make(chan error, len(sockets))
+	for _, socket := range sockets {
+		go func() { ended <- front.Serve(socket) }()
+	}
 	select {
 	case err := <-ended:
 		return fmt.Errorf("the node's socket failed: %w", err)
@@ -135,6 +156,8 @@ func asFailure(err error) *api.Error {
 		status, err = http.StatusServiceUnavailable, engine.ErrStopped
 	case errors.Is(err, buyer.ErrNotFound):
 		status = http.StatusNotFound
+	case errors.Is(err, buyer.ErrInvalid):
+		status = http.StatusBadRequest
 	case errors.Is(err, buyer.ErrRefused):
 		status = http.StatusConflict
 	case errors.Is(err, store.ErrFull):

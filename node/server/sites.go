@@ -13,7 +13,19 @@ import (
 	"github.com/souk/souk/node/mesh"
 )
 
-func (s *Server) node(*http.Request) (api.Node, error) { return s.Node, nil }
+func (s *Server) node(r *http.Request) (api.Node, error) {
+	node := s.Node
+	node.User, node.Owner = user(r), s.Mesh.Self().Owner
+	if node.User == "" {
+		node.Faults = s.Faults()
+		return node, nil
+	}
+	err := s.Engine.Add(r.Context(), func(t engine.Turn) error {
+		node.Budget, node.Spent = t.Desk.Users[node.User].Budget, t.Buyer.Spent(node.User)
+		return nil
+	})
+	return node, err
+}
 
 func (s *Server) down(http.ResponseWriter, *http.Request) error {
 	s.Down()
@@ -35,7 +47,7 @@ func (s *Server) peers(r *http.Request) ([]api.Peer, error) {
 				p.Availability = t.Uptime[m.Name].With(m.State == mesh.Alive && p.Trouble == "").Share()
 			}
 			if m.Self && s.Mesh.Expelled() {
-				p.Trouble = "it was put out of its grid; a new invitation brings it back"
+				p.Trouble = "it was put out of its grid; to return it needs a new invitation, and a new key, which removing trust/ from its home gives"
 			}
 			peers = append(peers, p)
 		}
@@ -48,6 +60,8 @@ func describe(p *api.Peer, now time.Time, report availability.Heard) {
 	load := report.Load
 	p.LRM, p.CPUs, p.FreeCPUs, p.GPUs, p.Queued = load.LRM, load.CPUs, load.FreeCPUs, load.GPUs, load.Queued
 	p.Price, p.Trouble = money.Amount(load.Price), load.Trouble
+	traits := load.Traits
+	p.Nodes, p.NodeCPUs, p.NodeMemMB, p.Attributes = traits.Nodes, traits.NodeCPUs, traits.NodeMemMB, traits.Attributes
 	p.ReportAge, p.ClockAhead = new(job.InSeconds(now.Sub(report.At))), job.InSeconds(report.Clock.Sub(report.At))
 }
 

@@ -22,7 +22,7 @@ func (s *Server) jobs(r *http.Request) ([]api.Status, error) {
 	}
 	jobs := []api.Status{}
 	err := s.Engine.Do(r.Context(), func(t engine.Turn) error {
-		views, err := t.Buyer.Newest(t.Now, t.Records, limit)
+		views, err := t.Buyer.Newest(t.Now, t.Records, user(r), limit)
 		for _, v := range views {
 			jobs = append(jobs, jobStatus(v, t.Members))
 		}
@@ -75,6 +75,7 @@ func jobStatus(v *buyer.View, reachable map[string]bool) api.Status {
 	status := api.Status{
 		Job: v.ID, Name: v.Name, State: api.State(v.State()), Cost: v.Cost(), Counts: counts(v.Counts()), Sites: map[string]int{},
 		Array: v.Array, Submitted: v.Submitted, Waits: v.Waits(reachable), Unfetched: v.Made > v.Fetched, Into: v.Into, Revision: v.Revision,
+		Asks: v.Asks != "", Budget: v.Budget, Remark: v.Remark, User: v.User,
 	}
 	for site, tally := range v.Sites {
 		if tally.Done > 0 {

@@ -1,77 +1,36 @@
 package server
 
 import (
-	"context"
 	"net/http"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/souk/souk/market/job"
-	"github.com/souk/souk/market/plan"
 	"github.com/souk/souk/negotiation/buyer"
 	"github.com/souk/souk/node/api"
 	"github.com/souk/souk/node/engine"
 )
 
-func readSpec(r *http.Request) (job.Spec, error) {
+// readSpec reads a job and makes it the caller's.
+func (s *Server) readSpec(r *http.Request) (job.Spec, error) {
 	spec, err := body[job.Spec](r)
 	if err != nil {
 		return spec, err
 	}
-	return spec, blame(http.StatusBadRequest, spec.Check())
-}
-
-// round collects bids.
-func (s *Server) round(ctx context.Context, spec *job.Spec, thorough bool) (buyer.Quote, error) {
-	answer := make(chan buyer.Quote, 1)
-	if err := s.Engine.Add(ctx, func(t engine.Turn) error {
-		t.Buyer.Quote(t.Now, spec, thorough, func(_ time.Time, q buyer.Quote) { answer <- q })
-		return nil
-	}); err != nil {
-		return buyer.Quote{}, err
-	}
-	select {
-	case q := <-answer:
-		return q, nil
-	case <-ctx.Done():
-		return buyer.Quote{}, ctx.Err()
-	}
-}
-
-func (s *Server) quote(r *http.Request) (api.Quote, error) {
-	out := api.Quote{Bids: []api.Bid{}, Refusals: []api.Refusal{}, Plans: []api.Plan{}}
-	spec, err := readSpec(r)
-	if err != nil {
-		return out, err
-	}
-	q, err := s.round(r.Context(), &spec, true)
-	for _, a := range q.Bids {
-		out.Bids = append(out.Bids, api.Bid{
-			Site: a.Site, Slots: a.Openings.Slots(), StartIn: job.InSeconds(a.Openings[0].In), TaskTime: job.InSeconds(a.TaskTime),
-			Guessed: a.Guessed, Price: a.Price, TaskCost: a.TaskCost(),
-		})
-	}
-	for _, a := range q.Refusals {
-		out.Refusals = append(out.Refusals, api.Refusal{Site: a.Site, Reason: a.Refusal.Reason})
-	}
-	if bids, offers := q.Offers(); len(bids) > 0 {
-		for _, p := range plan.NewMenu(offers, spec.Steps[0].Tasks(), plan.Taste{Limits: plan.Unlimited}) {
-			tasks := map[string]int{}
-			for i, n := range p.Tasks {
-				if n > 0 {
-					tasks[bids[i].Site] = n
-				}
-			}
-			out.Plans = append(out.Plans, api.Plan{Names: append([]string{}, p.Names...), FinishIn: job.InSeconds(p.Finish), Cost: p.Cost, Tasks: tasks})
+	if spec.User = user(r); spec.User != "" {
+		// The node opens no path of another account's.
+		spec.PolicyPath = ""
+	} else if spec.Policy+spec.PolicyPath == "" && !spec.Probe {
+		if spec.PolicyPath, spec.Policy, err = s.Policy(); err != nil {
+			return spec, blame(http.StatusBadRequest, err)
 		}
 	}
-	return out, err
+	return spec, blame(http.StatusBadRequest, spec.Check())
 }
 
 func (s *Server) submit(r *http.Request) (api.Submitted, error) {
 	var out api.Submitted
-	spec, err := readSpec(r)
+	spec, err := s.readSpec(r)
 	if err != nil {
 		return out, err
 	}
@@ -79,11 +38,13 @@ func (s *Server) submit(r *http.Request) (api.Submitted, error) {
 		return out, err
 	}
 	for _, f := range spec.Steps[0].Files() {
-		if !s.Blobs.Has(f.Sum) {
+		if theirs, err := s.theirs(r, f.Sum); err != nil {
+			return out, err
+		} else if !theirs || !s.Blobs.Has(f.Sum) {
 			return out, badRequest("the job names the file %s, which was not uploaded", f.Sum)
 		}
 	}
-	q, err := s.round(r.Context(), &spec, false)
+	q, err := s.round(r, &spec, false)
 	if err != nil {
 		return out, err
 	}
@@ -105,6 +66,12 @@ func (s *Server) submit(r *http.Request) (api.Submitted, error) {
 		}
 		v := j.View(t.Now, nil)
 		out.Job, out.Waits = v.ID, v.Waits(t.Members)
+		if _, late := q.Shortfall(); late != "" {
+			out.Remarks = append(out.Remarks, late)
+		}
+		if spec.User == "" {
+			out.Remarks = append(out.Remarks, s.Faults()...)
+		}
 		for _, a := range q.Bids {
 			if a.Ignores != "" && slices.ContainsFunc(v.Holdings, func(h buyer.Holding) bool { return h.Site == a.Site }) {
 				out.Remarks = append(out.Remarks, a.Site+": "+a.Ignores)

@@ -24,13 +24,18 @@ var Binary string
 
 // Main builds Binary, and then runs a package's tests.
 func Main(m interface{ Run() int }) int {
+	// Tests that start their own binary again, as in a namespace, build it once.
+	const built = "SOUK_TEST_BINARY"
+	if Binary = os.Getenv(built); Binary != "" {
+		return m.Run()
+	}
 	dir, err := os.MkdirTemp("", "souk-bin-")
 	if err == nil {
 		defer os.RemoveAll(dir)
 		Binary = filepath.Join(dir, "souk")
 		build := exec.Command("go", "build", "-o", Binary, "github.com/souk/souk/cmd/souk")
 		build.Stderr = os.Stderr
-		err = errors.Join(build.Run(), os.Chmod(dir, 0o755))
+		err = errors.Join(build.Run(), os.Chmod(dir, 0o755), os.Setenv(built, Binary))
 	}
 	if err != nil {
 		fmt.Fprintln(os.Stderr, "building souk:", err)
@@ -78,6 +83,12 @@ func (n *Node) Invite(name string, flags ...string) *Node {
 	return New(n.T, name).Up(append(flags, "--join", n.Souk("invite"))...)
 }
 
+// Partner starts the first site of another owner in this one's grid.
+func (n *Node) Partner(name string, flags ...string) *Node {
+	n.T.Helper()
+	return New(n.T, name).Up(append(flags, "--join", n.Souk("invite", "--partner"))...)
+}
+
 // Command prepares a souk command.
 func (n *Node) Command(args ...string) *exec.Cmd {
 	line := slices.Concat(n.Prefix, []string{Binary, "--home", n.Home}, args)
@@ -107,6 +118,14 @@ func (n *Node) Try(args ...string) Outcome {
 		n.T.Fatalf("%s: souk %q hung:\n%s\n%s", n.Name, args, &stderr, n.Try("explain", "last").Stdout)
 	}
 	return Outcome{stdout.String(), stderr.String(), cmd.ProcessState.ExitCode()}
+}
+
+// Says checks the exit code, and that standard error has some words.
+func (o Outcome) Says(t testing.TB, code int, words ...string) {
+	t.Helper()
+	if o.Code != code || slices.ContainsFunc(words, func(w string) bool { return !strings.Contains(o.Stderr, w) }) {
+		t.Errorf("want exit code %d and the words %q, got %+v", code, words, o)
+	}
 }
 
 // Souk runs a souk command that must succeed, and returns its output without the space around it.

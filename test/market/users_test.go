@@ -1,0 +1,58 @@
+package market
+
+import (
+	"crypto/sha256"
+	"fmt"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/souk/souk/node/api"
+	"github.com/souk/souk/test/clusters"
+	"github.com/souk/souk/test/grid"
+)
+
+func TestSeveralUsersShareANode(t *testing.T) {
+	t.Parallel()
+	shared := filepath.Join(open(t), "door")
+	node := site(t, "lab", "shared_home: "+shared, "users:", "  "+clusters.Ann+":", "  "+clusters.Bob+": {budget: 1}")
+	node.Up("--lrm", "local", "--cpus", "2", "--price", creditASecond)
+	as := func(account string) *grid.Node {
+		return &grid.Node{T: t, Name: account, Home: shared, Dir: open(t), Prefix: []string{"setpriv", "--reuid", account, "--regid", account, "--init-groups"}}
+	}
+	ann, bob := as(clusters.Ann), as(clusters.Bob)
+	as(clusters.Operator).Try("jobs").Says(t, 1, "permission denied")
+	ann.Try("down").Says(t, 1, "permission denied")
+	ann.Try("invite").Says(t, 1, "permission denied")
+
+	data := strings.Repeat("hers\n", 100_000)
+	ann.Write("data", data)
+	if who := ann.Souk("run", "--send", "data", "--into", "out", "--", "sh", "-c", "id -un; cp data copy"); who != clusters.Ann || ann.Read("out/copy") != data {
+		t.Errorf("her job ran as %q, or its file is wrong", who)
+	}
+	hers := ann.Status("last").Job
+	for _, command := range []string{"status", "logs", "get", "cancel", "rm", "explain"} {
+		bob.Try(command, hers).Says(t, 2, "there is no job")
+	}
+	if jobs, all := grid.JSON[[]api.Status](bob, "jobs"), grid.JSON[[]api.Status](node, "jobs"); len(jobs) != 0 || len(all) != 1 || all[0].User != clusters.Ann {
+		t.Errorf("he sees %v, and the operator %v", jobs, all)
+	}
+	fetch := func(n *grid.Node) string {
+		cmd := n.Command()
+		cmd.Args = append(n.Prefix, "curl", "-s", "--unix-socket", shared+"/souk.sock", fmt.Sprintf("http://souk/v1/files/%x", sha256.Sum256([]byte(data))))
+		out, _ := cmd.Output()
+		return string(out)
+	}
+	if his := fetch(bob); fetch(ann) != data || !strings.Contains(his, "no file") {
+		t.Errorf("by its sum she cannot have her file, or he gets %.80q", his)
+	}
+
+	for range 3 {
+		bob.Souk("submit", "-a", "1-20", "--", "sleep", "0.1")
+	}
+	grid.Await(t, "his budget to run out", func() bool { return strings.Count(bob.Souk("--json", "jobs"), "part of the budget") == 3 })
+	if spent := grid.JSON[api.Node](bob, "status").Spent; spent > credits(t, "1") || spent == 0 || balance(bob, "lab").Bought != spent {
+		t.Errorf("he has spent %s, and his ledger says %s", spent, balance(bob, "lab").Bought)
+	}
+	ann.Souk("run", "--", "true")
+}
