@@ -122,7 +122,10 @@ func (d *Dirty[T]) Pop() (thing T, ok bool) {
 
 // Drain yields and removes every thing, also those added meanwhile.
 func (d *Dirty[T]) Drain(yield func(T) bool) {
-	for thing, ok := d.Pop(); ok && yield(thing); thing, ok = d.Pop() {
+	for {
+		if thing, ok := d.Pop(); !ok || !yield(thing) {
+			return
+		}
 	}
 }
 

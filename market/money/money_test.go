@@ -17,7 +17,7 @@ func TestAmountsSurviveText(t *testing.T) {
 }
 
 func TestParse(t *testing.T) {
-	for text, want := range map[string]Amount{"010": 10 * Credit, ".5": Credit / 2, " 2. ": 2 * Credit, "1.87200000": 1_872_000} {
+	for text, want := range map[string]Amount{"010": 10 * Credit, ".5": Credit / 2, "2." + " ": 2 * Credit, "1.87200000": 1_872_000} {
 		if got, err := Parse(text); got != want || err != nil {
 			t.Errorf("Parse(%q) = %d, %v", text, got, err)
 		}

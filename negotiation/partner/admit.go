@@ -37,7 +37,7 @@ func (d *Desk) Admit(now time.Time, sender string, o *negotiation.Origin, path n
 	owners := []string{d.Owner()}
 	for i, site := range chain {
 		owner, member := d.Owners[site]
-		if !member || slices.Contains(owners, owner) || i > 0 && !(o.Resell && policy.Allows(o.Partners, owner)) {
+		if !member || slices.Contains(owners, owner) || i > 0 && (!o.Resell || !policy.Allows(o.Partners, owner)) {
 			return nil, negotiation.Never("the job has come by a path that is not allowed")
 		}
 		owners = append(owners, owner)

@@ -126,9 +126,10 @@ func (s *Seller) settle(now time.Time, l *lease, r work.Result) {
 	if r.Outcome != work.Exited && r.Exit == 0 {
 		r.Exit = 1
 	}
-	if r.Outcome == work.Exited || r.Outcome == work.TimedOut {
+	switch r.Outcome {
+	case work.Exited, work.TimedOut:
 		c.Ran, c.losses = c.Ran.Add(r.Took, 0), 0
-	} else if r.Outcome == work.Lost {
+	case work.Lost:
 		s.lost(c, r.Note)
 	}
 	c.draft.Results = append(c.draft.Results, r)

@@ -106,12 +106,13 @@ func (o *ordeal) agree() {
 
 func (o *ordeal) wish(h *host, spec *job.Spec) {
 	spec.Partners = []string{job.AnyOwner}
-	if h.name == "shop" || h.name == "mid" || h.name == "far" {
+	switch {
+	case h.owner != "us":
 		// The one core at mid would never do for it.
 		spec.Steps[0].Need.CPUs = 1
-	} else if o.rand.IntN(3) == 0 {
+	case o.rand.IntN(3) == 0:
 		spec.User = "ann"
-	} else if o.rand.IntN(2) == 0 {
+	case o.rand.IntN(2) == 0:
 		spec.Sites = []string{"shop"}
 	}
 	if o.rand.IntN(2) == 0 {

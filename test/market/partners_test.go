@@ -156,7 +156,7 @@ func TestAPartnersJobReadsNothingOfOthers(t *testing.T) {
 		if !strings.Contains(o.Stdout, "tried") {
 			t.Errorf("the job did not run: %+v", o)
 		}
-		_ = filepath.WalkDir(filepath.Join(n.Dir, "loot"), func(path string, d os.DirEntry, _ error) error {
+		_ = filepath.WalkDir(filepath.Join(n.Dir, "loot"), func(path string, _ os.DirEntry, _ error) error {
 			if info, err := os.Lstat(path); err == nil && info.Mode().IsRegular() && info.Size() > 0 {
 				t.Errorf("%s came back with %d bytes", path, info.Size())
 			}
