@@ -34,6 +34,17 @@ func (o Openings) After(d time.Duration) Openings {
 	return later.Tidy(o.Slots())
 }
 
+// Beyond returns the openings without their first n slots.
+func (o Openings) Beyond(n int) (rest Openings) {
+	for _, p := range o {
+		if p.Slots > n {
+			rest = append(rest, Opening{p.Slots - n, p.In})
+		}
+		n = max(n-p.Slots, 0)
+	}
+	return rest
+}
+
 // Tidy sorts openings, keeps the earliest limit slots, and merges neighbours, towards the later, until at most
 // MaxOpenings are left.
 func (o Openings) Tidy(limit int) Openings {

@@ -87,20 +87,22 @@ func Digest(values ...string) string {
 	return fmt.Sprintf("%016x", h.Sum64())
 }
 
-// Distinct counts each source once. Of several offers of one it keeps the cheapest, or the one in use, and turns the
-// others into refusals.
+// Distinct counts each source once. Of several offers of one it keeps the cheapest, or the one in use, and of the others
+// only the slots that they add.
 func Distinct(offers []*Offer) {
 	offers = slices.Clone(offers)
 	slices.SortStableFunc(offers, func(a, b *Offer) int {
 		return cmp.Or(cmp.Compare(a.Rate, b.Rate), cmp.Compare(b.Holding, a.Holding), cmp.Compare(len(a.Route), len(b.Route)))
 	})
-	taken := map[string]bool{}
+	taken := map[string]int{}
 	for _, o := range offers {
-		if o.Refusal == nil && taken[o.Source] {
-			o.Refusal = NotNow("it offers slots that another route offers for no more")
-		} else if o.Refusal == nil {
-			taken[o.Source] = true
+		if o.Refusal != nil {
+			continue
 		}
+		if o.Openings = o.Openings.Beyond(taken[o.Source]); len(o.Openings) == 0 {
+			o.Refusal = NotNow("it offers slots that another route offers for no more")
+		}
+		taken[o.Source] += o.Openings.Slots()
 	}
 }
 

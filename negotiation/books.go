@@ -44,6 +44,35 @@ func (c *Context) SetAccount(a ledger.Account) {
 	}
 }
 
+// Cap is a limit that one side has ordered, and what it is exposed to until the other has confirmed it.
+type Cap struct {
+	// Limit was last changed at version Since. Exposure is the most that the seller may still hold it to be.
+	Limit    int64  `msgpack:"limit,omitempty"`
+	Since    uint64 `msgpack:"since,omitempty"`
+	Exposure int64  `msgpack:"exposure,omitempty"`
+}
+
+// Set orders a limit as of a version.
+func (c *Cap) Set(limit int64, version uint64) {
+	c.Limit, c.Since, c.Exposure = limit, version, max(c.Exposure, limit)
+}
+
+// Hear reports whether a statement lowers the exposure. It never falls below what has been billed.
+func (c *Cap) Hear(s *Statement, billed int64) bool {
+	exposure := max(c.Limit, s.Cap, billed)
+	if s.Heard < c.Since || exposure >= c.Exposure {
+		return false
+	}
+	c.Exposure = exposure
+	return true
+}
+
+// Worth reports whether a new limit is worth a round of messages: it differs by much, or it is a rise that is wanted.
+func (c *Cap) Worth(limit, billed, wanted int64) bool {
+	change := limit - c.Limit
+	return change != 0 && max(change, -change) > (max(limit, c.Limit)-billed)/8 || change > 0 && wanted > c.Limit
+}
+
 // Wanted is the cap, in microseconds, that a contract should have for so many seconds of work to come. Task times are
 // rough, and a task that meets the cap is killed, so it is generous.
 func Wanted(billed int64, seconds float64) int64 {

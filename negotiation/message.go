@@ -119,6 +119,8 @@ type Order struct {
 	// Cap is the most task time, in microseconds, that may be billed in all; money.Forever is no limit. Being a time, it
 	// passes through subcontractors unchanged.
 	Cap int64 `msgpack:"cap"`
+	// Lanes, if set, replaces that of the terms. It only rises.
+	Lanes int `msgpack:"lanes,omitempty"`
 	// Disown says that the buyer has no record of the contract: its disk was lost.
 	Disown bool `msgpack:"disown,omitempty"`
 }
@@ -157,8 +159,11 @@ type Statement struct {
 // MaxUnfetched bounds the bytes of a contract's entries that wait for their files; an honest seller's window is smaller.
 const MaxUnfetched = 8 << 20
 
-// AtCap is the Waits of a contract that can start nothing more under its cap.
-const AtCap = "it has used up its part of the budget"
+// The Waits that machines act on: a contract can start nothing more under its cap, or its period has not begun.
+const (
+	AtCap = "it has used up its part of the budget"
+	Early = "it holds the tasks until they may begin"
+)
 
 // Started is a running task.
 type Started struct {

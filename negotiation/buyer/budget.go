@@ -1,14 +1,13 @@
 package buyer
 
 import (
+	"cmp"
 	"maps"
 	"slices"
 	"time"
 
-	"github.com/souk/souk/market/job"
 	"github.com/souk/souk/market/money"
 	"github.com/souk/souk/market/plan"
-	"github.com/souk/souk/market/policy"
 	"github.com/souk/souk/negotiation"
 )
 
@@ -16,7 +15,9 @@ import (
 // raised only out of money that is free, and a lowered one frees nothing until its seller has confirmed it.
 
 // aside is what the contract may yet cost.
-func (c *contract) aside() money.Amount { return max(c.Rate.For(c.Exposure)-c.Receipt.Bill.Charge, 0) }
+func (c *contract) aside() money.Amount {
+	return max(c.Rate.For(c.Cap.Exposure)-c.Receipt.Bill.Charge, 0)
+}
 
 func (j *Job) aside() (sum money.Amount) {
 	for _, c := range j.contracts {
@@ -60,106 +61,155 @@ func (b *Buyer) allowance(user string) money.Amount {
 	return left(u.Budget, b.spent[user])
 }
 
-// limits is what a plan for the unstarted tasks of a job, or for a new one, should keep within.
-func (b *Buyer) limits(now time.Time, j *Job, spec *job.Spec, p *policy.Policy) plan.Limits {
-	var spent, running money.Amount
-	if j != nil {
+// limits is what a plan for a round's tasks should keep within.
+func (b *Buyer) limits(now time.Time, r *round) plan.Limits {
+	// Tasks that cannot move will cost what they cost, whatever the plan.
+	var spent, bound money.Amount
+	if j := r.job; j != nil {
 		spent = j.Cost()
+		movable := map[source]int{}
 		for _, c := range j.contracts {
-			running = running.Plus(c.Rate.Over(j.measured(c.Seller)).Times(len(c.running)))
+			for _, a := range r.answers[c.Seller] {
+				if _, counted := movable[a.source()]; !counted {
+					movable[a.source()] = j.movable(a)
+				}
+			}
+			moves := min(movable[c.source()], c.Open.Len())
+			movable[c.source()] -= moves
+			bound = bound.Plus(c.Rate.Over(cmp.Or(j.measured(c.Seller), c.TaskTime)).Times(c.Open.Len() - moves))
 		}
 	}
 	limits := plan.Unlimited
-	if most := min(left(p.Budget, spent), b.allowance(spec.User)); most < money.Max {
-		limits.Budget = max(most-running, 0)
+	if most := min(left(r.policy.Budget, spent), b.allowance(r.spec.User)); most < money.Max {
+		limits.Budget = max(most-bound, 0)
 	}
-	if !spec.Deadline.IsZero() {
-		limits.Time = min(max(spec.Deadline.Sub(now), 0), limits.Time)
+	if deadline := r.spec.Deadline; !deadline.IsZero() {
+		limits.Time = min(max(deadline.Sub(now), 0), limits.Time)
 	}
 	return limits
 }
 
+// need is what the contract should have set aside.
+func (c *contract) need() money.Amount {
+	if c.Rate == 0 {
+		return 0
+	}
+	return max(c.Rate.For(c.Wants)-c.Receipt.Bill.Charge, 1)
+}
+
+// purse is what remains of a user's budget, while it is being shared among the contracts of all their jobs.
+type purse struct {
+	left, free, needs money.Amount
+	// tight is set if some contract lacks much that others hold, so that even a little of theirs is worth taking back.
+	tight bool
+}
+
+// lacks reports whether the contract has much less than its share, and more than is free.
+func (c *contract) lacks(share, free money.Amount) bool {
+	return min(share, c.need())-c.aside() > max(free, share/8)
+}
+
+// share is in proportion to need. While there is plenty, three quarters of what nobody needs stay free for new jobs.
+func (p *purse) share(c *contract) money.Amount {
+	if c.waits == negotiation.Early {
+		return 0
+	}
+	return min(p.left, p.needs.Plus(max(p.left-p.needs, 0)/4)).Share(int64(c.need()), int64(max(p.needs, 1)))
+}
+
+// fundAll sees to the jobs whose money may need sharing out, and to all that draw on the same user's budget.
+func (b *Buyer) fundAll() {
+	var users []string
+	for j := range b.unfunded.Drain {
+		if b.allowance(j.User) == money.Max {
+			b.fund(j, nil)
+		} else if !slices.Contains(users, j.User) {
+			users = append(users, j.User)
+		}
+	}
+	for _, user := range users {
+		p := &purse{left: b.allowance(user)}
+		var aside money.Amount
+		var jobs []*Job
+		for _, number := range slices.Sorted(maps.Keys(b.jobs)) {
+			if j := b.jobs[number]; j.User == user {
+				jobs, aside = append(jobs, j), aside.Plus(j.aside())
+			}
+		}
+		for _, j := range jobs {
+			for _, c := range j.contracts {
+				if c.waits != negotiation.Early {
+					p.needs = p.needs.Plus(c.need())
+				}
+			}
+		}
+		p.free = p.left - aside
+		p.tight = slices.ContainsFunc(jobs, func(j *Job) bool {
+			return slices.ContainsFunc(j.contracts, func(c *contract) bool { return c.lacks(min(p.share(c), left(j.policy.Budget, j.Cost())), p.free) })
+		})
+		for _, j := range jobs {
+			b.fund(j, p)
+		}
+	}
+}
+
 // fund sets the caps of a job's contracts. The job's own budget is shared out whole, by what each contract wants, so
-// that sellers can go on while the buyer sleeps. A user's budget serves all their jobs, and gives each only what it wants.
-func (b *Buyer) fund(j *Job) {
-	own, pool := left(j.policy.Budget, j.Cost()), b.allowance(j.User)
+// that sellers can go on while the buyer sleeps.
+func (b *Buyer) fund(j *Job, p *purse) {
+	own := left(j.policy.Budget, j.Cost())
 	if j.onTrial() {
 		own = min(own, left(j.policy.TestBudget, j.Cost()))
 	}
-	free := money.Max
-	if own < money.Max {
-		free = own - j.aside()
-	}
-	if pool < money.Max {
-		var aside money.Amount
-		for _, other := range b.jobs {
-			if other.User == j.User {
-				aside = aside.Plus(other.aside())
-			}
-		}
-		free = min(free, pool-aside)
-	}
-	need := func(c *contract) money.Amount { return max(c.Rate.For(c.Wants)-c.Receipt.Bill.Charge, 1) }
 	var needs money.Amount
 	for _, c := range j.contracts {
-		if c.Rate > 0 {
-			needs = needs.Plus(need(c))
-		}
+		needs = needs.Plus(c.need())
 	}
-	overdrawn := free < 0
+	free := own - j.aside()
+	ownShare := func(c *contract) money.Amount { return own.Share(int64(c.need()), int64(max(needs, 1))) }
+	tight := p != nil && p.tight || own < money.Max && slices.ContainsFunc(j.contracts, func(c *contract) bool { return c.lacks(ownShare(c), free) })
 	for _, c := range j.contracts {
-		if c.Rate == 0 || free == money.Max {
+		if c.Rate == 0 || own == money.Max && p == nil {
 			b.setCap(c, money.Forever)
 			continue
 		}
-		share := min(own, pool).Share(int64(need(c)), int64(needs))
-		if pool < money.Max {
-			share = min(share, need(c))
+		share, spare := money.Max, money.Max
+		if own < money.Max {
+			share, spare = ownShare(c), free
 		}
-		share = min(share, c.aside().Plus(max(free, 0)))
-		limit := c.Rate.Buys(c.Receipt.Bill.Charge.Plus(share))
-		// Every change costs a round of messages.
-		if change := limit - c.Cap; max(change, -change) > (max(limit, c.Cap)-c.Receipt.Bill.Micros)/8 || overdrawn && change < 0 {
-			free += c.aside()
+		if p != nil {
+			share, spare = min(share, p.share(c)), min(spare, p.free)
+		}
+		before, bill := c.aside(), c.Receipt.Bill
+		limit := c.Rate.Buys(bill.Charge.Plus(min(share, before.Plus(max(spare, 0)))))
+		if c.Cap.Worth(limit, bill.Micros, c.Wants) || (tight || spare < 0) && limit < c.Cap.Limit {
 			b.setCap(c, limit)
-			free -= c.aside()
+		}
+		if free -= c.aside() - before; p != nil {
+			p.free -= c.aside() - before
 		}
 	}
 }
 
 func (b *Buyer) setCap(c *contract, limit int64) {
-	if c.Cap != limit {
+	if c.Cap.Limit != limit {
 		b.amend(c)
-		c.Cap, c.Capped, c.Exposure, b.Out.Urgent = limit, c.Version, max(c.Exposure, limit), true
+		c.Cap.Set(limit, c.Version)
+		b.Out.Urgent = true
 	}
 }
 
 // capHeard takes what a statement says of money.
 func (b *Buyer) capHeard(c *contract, s *negotiation.Statement) {
-	if c.Open.Empty() || c.Cap >= money.Forever {
+	if c.Open.Empty() || c.Cap.Limit >= money.Forever {
 		return
 	}
-	if s.Wants > 0 && s.Wants != c.Wants {
-		c.Wants = s.Wants
+	if s.Wants > 0 && s.Wants != c.Wants || s.Waits != c.waits {
+		c.Wants = cmp.Or(s.Wants, c.Wants)
 		b.unfunded.Add(c.job)
 	}
-	if exposure := max(c.Cap, s.Cap, c.Receipt.Bill.Micros); s.Heard >= c.Capped && exposure < c.Exposure {
-		c.Exposure = exposure
+	if c.Cap.Hear(s, c.Receipt.Bill.Micros) {
 		b.amended.Add(c)
-		b.freed(c.job)
-	}
-}
-
-// freed offers money that a job's contract no longer holds to those that may use it.
-func (b *Buyer) freed(j *Job) {
-	if b.allowance(j.User) == money.Max {
-		b.unfunded.Add(j)
-		return
-	}
-	for _, number := range slices.Sorted(maps.Keys(b.jobs)) {
-		if other := b.jobs[number]; other.User == j.User {
-			b.unfunded.Add(other)
-		}
+		b.unfunded.Add(c.job)
 	}
 }
 

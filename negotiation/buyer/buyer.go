@@ -136,9 +136,7 @@ const maxRounds = 16
 
 // Settle shares out budgets, and makes the batch urgent if a job is due to ask for bids.
 func (b *Buyer) Settle() {
-	for j := range b.unfunded.Drain {
-		b.fund(j)
-	}
+	b.fundAll()
 	b.Out.Urgent = b.Out.Urgent || b.urgent.Len()+b.due.Len() > 0 && len(b.rounds) < maxRounds
 }
 

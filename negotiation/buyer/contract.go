@@ -33,17 +33,14 @@ type contract struct {
 	Open span.Set `msgpack:"open,omitempty"`
 	// Accepted is set once the seller has answered. Until then Open is all that was awarded.
 	Accepted bool `msgpack:"accepted,omitempty"`
-	// Evicted is set once the job's policy has come to rule the seller out.
-	Evicted bool `msgpack:"evicted,omitempty"`
+	// Unjudged is set from a change of the job's policy until the seller has been judged by it.
+	Unjudged bool `msgpack:"unjudged,omitempty"`
 
 	Version   uint64              `msgpack:"version"`
 	Recall    negotiation.Recall  `msgpack:"recall"`
 	Cancelled span.Set            `msgpack:"cancelled,omitempty"`
 	Receipt   negotiation.Receipt `msgpack:"receipt"`
-	// Cap was last changed at version Capped. Exposure is the most that the seller may still hold it to be.
-	Cap      int64  `msgpack:"cap,omitempty"`
-	Capped   uint64 `msgpack:"capped,omitempty"`
-	Exposure int64  `msgpack:"exposure,omitempty"`
+	Cap       negotiation.Cap     `msgpack:"cap"`
 	// Wants is the cap that would see the contract through.
 	Wants int64 `msgpack:"wants,omitempty"`
 
@@ -105,7 +102,13 @@ func (b *Buyer) origin(number uint64, spec *job.Spec, p *policy.Policy) negotiat
 	return negotiation.Origin{Site: b.Site, Epoch: b.Epoch, Job: number, User: spec.User, Partners: p.Partners, Resell: !spec.NoSubcontract}
 }
 
+// condemned reports whether all the contract's unstarted tasks have been recalled, because its terms no longer hold.
+func (c *contract) condemned() bool { return c.Recall.Count == job.MaxTasks }
+
 func (b *Buyer) recall(c *contract, count int) {
+	if c.condemned() {
+		return
+	}
 	c.Recall = negotiation.Recall{Number: c.Recall.Number + 1, Count: count}
 	b.amend(c)
 	b.Out.Urgent = true
@@ -124,9 +127,9 @@ func (b *Buyer) order(now time.Time, c *contract) {
 		return
 	}
 	o := &negotiation.Order{
-		Contract: c.ID, SellerEpoch: c.SellerEpoch, Version: c.Version, Recall: c.Recall, Cancelled: c.Cancelled, Receipt: c.Receipt, Cap: c.Cap,
+		Contract: c.ID, SellerEpoch: c.SellerEpoch, Version: c.Version, Recall: c.Recall, Cancelled: c.Cancelled, Receipt: c.Receipt, Cap: c.Cap.Limit,
 	}
-	if j := c.job; !c.Accepted {
+	if j := c.job; !c.Accepted && b.mayGoTo(j, c.Seller) {
 		o.Award = &negotiation.Terms{
 			Brief: b.brief(j), Route: c.Route, Tasks: c.Open, Attempt: c.Try.Attempt, Rate: c.Rate, TaskTime: c.TaskTime, Lanes: c.Lanes,
 		}
@@ -161,8 +164,8 @@ func (b *Buyer) Statement(now time.Time, seller string, s *negotiation.Statement
 	if len(s.Entries) > 0 && s.From < c.Receipt.Entries {
 		b.news.Add(c)
 	}
-	c.running, c.waits, c.heard = s.Running, s.Waits, max(c.heard, s.Heard)
 	b.capHeard(c, s)
+	c.running, c.waits, c.heard = s.Running, s.Waits, max(c.heard, s.Heard)
 	weight := 0
 	for i := range c.arrived {
 		weight += c.arrived[i].Weight()
@@ -231,10 +234,14 @@ func (b *Buyer) close(now time.Time, c *contract, loss string) {
 	b.Out.Delete(contractsKey + c.key())
 }
 
+func (b *Buyer) mayGoTo(j *Job, site string) bool {
+	return !b.Foreign(site) || j.policy.Allows(b.Owners[site])
+}
+
 // Shared lists the files that a site may fetch.
 func (b *Buyer) Shared(site string) (refs []blob.Ref) {
 	for _, j := range b.jobs {
-		if j.openAt(site) > 0 {
+		if j.openAt(site) > 0 && b.mayGoTo(j, site) {
 			refs = append(refs, j.step().Files()...)
 		}
 	}

@@ -35,9 +35,7 @@ type Job struct {
 	// Goal is set when the first plan is chosen. Tasks then move only to sites whose price is at most Ceiling.
 	Goal    *plan.Goal   `msgpack:"goal,omitempty"`
 	Ceiling money.Amount `msgpack:"ceiling,omitempty"`
-	// Rejudge is set from a change of its policy until the sites that hold its tasks have been judged by it.
-	Rejudge bool  `msgpack:"rejudge,omitempty"`
-	Trial   Trial `msgpack:"trial,omitempty"`
+	Trial   Trial        `msgpack:"trial,omitempty"`
 	// Gates are the dependencies that it waits for.
 	Gates   []Gate `msgpack:"gates,omitempty"`
 	Started bool   `msgpack:"started,omitempty"`

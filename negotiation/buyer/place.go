@@ -102,7 +102,7 @@ func (b *Buyer) reconsider(now time.Time, j *Job) {
 	case tasks == 0:
 		b.Clock.SetBy(&j.review, now.Add(maxReview))
 	default:
-		r := &round{job: j, spec: &j.spec, policy: j.policy, afresh: j.Rejudge, tasks: tasks}
+		r := &round{job: j, spec: &j.spec, policy: j.policy, tasks: tasks}
 		r.done = func(now time.Time, q Quote) {
 			j.round = nil
 			if r.policy != j.policy {

@@ -44,7 +44,7 @@ type source struct{ site, route string }
 func (a Answer) source() source { return source{a.Site, a.Route} }
 
 func (b *Buyer) newQuote(now time.Time, r *round) Quote {
-	q := Quote{policy: r.policy, throttle: r.spec.Steps[0].Throttle, tasks: r.tasks, seen: r.spec.PlanCost, limits: b.limits(now, r.job, r.spec, r.policy)}
+	q := Quote{policy: r.policy, throttle: r.spec.Steps[0].Throttle, tasks: r.tasks, seen: r.spec.PlanCost, limits: b.limits(now, r)}
 	var answers []*Answer
 	var offers []*negotiation.Offer
 	for _, site := range slices.Sorted(maps.Keys(r.answers)) {

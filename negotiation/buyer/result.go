@@ -55,7 +55,7 @@ func (b *Buyer) accept(now time.Time, c *contract, e *negotiation.Entry) {
 	if c.Open.Empty() {
 		j.contracts = slices.DeleteFunc(j.contracts, func(o *contract) bool { return o == c })
 		b.Out.Urgent = true
-		b.freed(j)
+		b.unfunded.Add(j)
 	}
 	b.progressed(now, j)
 	// The plan is in doubt when tasks come back, when a site has run dry and when the first task time is known.
@@ -82,7 +82,7 @@ func (b *Buyer) result(now time.Time, c *contract, r work.Result) {
 	tally, before := j.Sites[c.Seller], c.Receipt.Bill.Charge
 	c.Receipt.Bill = c.Receipt.Bill.Add(r.Billed(), c.Rate)
 	if c.Rate > 0 {
-		c.Receipt.Bill = c.Receipt.Bill.At(c.Rate, c.Exposure)
+		c.Receipt.Bill = c.Receipt.Bill.At(c.Rate, c.Cap.Exposure)
 	}
 	charged := tally.Bill.Charge.Plus(c.Receipt.Bill.Charge - before)
 	tally.Bill = tally.Bill.Add(r.Took, 0)

@@ -31,7 +31,9 @@ func (b *Buyer) judge(now time.Time, r *round, a *Answer) {
 	}
 	var unmet string
 	a.rank, unmet = r.policy.Judge(now, policy.Job{Step: &r.spec.Steps[0]}, site)
-	holds := r.job != nil && slices.ContainsFunc(r.job.contracts, func(c *contract) bool { return c.source() == a.source() && !c.Evicted })
+	holds := r.job != nil && slices.ContainsFunc(r.job.contracts, func(c *contract) bool {
+		return c.source() == a.source() && !c.Unjudged && !c.condemned()
+	})
 	if unmet != "" && (!holds || r.afresh) {
 		a.Refusal, a.barred = negotiation.Never("it does not meet the requirement: %s", unmet), true
 		a.Refusal.Final = !fleeting.MatchString(unmet)
@@ -40,15 +42,15 @@ func (b *Buyer) judge(now time.Time, r *round, a *Answer) {
 
 // evict takes unstarted tasks back from the sites that a changed policy rules out.
 func (b *Buyer) evict(j *Job, q Quote) {
-	if !j.Rejudge {
-		return
-	}
-	j.Rejudge = false
-	b.changed.Add(j)
 	for _, c := range j.contracts {
-		if slices.ContainsFunc(q.Refusals, func(a Answer) bool { return a.barred && a.source() == c.source() }) {
-			c.Evicted, j.Goal = true, nil
+		its := func(a Answer) bool { return a.source() == c.source() && (a.Refusal == nil || a.barred) }
+		if c.Unjudged && slices.ContainsFunc(q.Refusals, its) {
+			c.Unjudged, j.Goal = false, nil
 			b.recall(c, job.MaxTasks)
+			b.changed.Add(j)
+		} else if c.Unjudged && slices.ContainsFunc(q.Bids, its) {
+			c.Unjudged = false
+			b.amended.Add(c)
 		}
 	}
 }
@@ -182,7 +184,10 @@ func (b *Buyer) rewish(j *Job, wishes job.Wishes, p *policy.Policy) {
 			b.recall(c, job.MaxTasks)
 		}
 	}
-	j.Rejudge = j.Rejudge || wishes.Require != j.spec.Require || wishes.Policy != j.spec.Policy
+	for _, c := range j.contracts {
+		c.Unjudged = c.Unjudged || wishes.Require != j.spec.Require || wishes.Policy != j.spec.Policy
+		b.amended.Add(c)
+	}
 	j.spec.Wishes, j.policy, j.fault, b.Out.Urgent = wishes, p, "", true
 	negotiation.Put(&b.Out, key(specsKey, j.Number), j.spec)
 	b.changed.Add(j)

@@ -21,10 +21,7 @@ func (d *Desk) Debt(owner string) (owes, held money.Amount) {
 			owes = owes.Plus(a.Owes())
 		}
 	}
-	for _, amount := range d.held[owner] {
-		held = held.Plus(amount)
-	}
-	return owes, held
+	return owes, d.holding[owner]
 }
 
 // credit is what an owner may yet set aside, if there is a limit.
@@ -47,37 +44,31 @@ func (d *Desk) Afford(c *Client, o *negotiation.Offer) *negotiation.Refusal {
 	return negotiation.NotNow("the credit limit of %s is reached: %s is owed, and %s set aside for running jobs", c.Terms.Credit, owes, held)
 }
 
-// Allow sets aside credit for a sold contract, and returns the microseconds that it may be billed for in all: as many
-// as it wants if the credit allows, and never fewer than least.
-func (d *Desk) Allow(key string, e *ledger.Entry, rate money.Amount, least, want int64) int64 {
-	d.Release(key, e)
+// Room is the most microseconds that the credit could cover for a sold contract, with what it has set aside already.
+func (d *Desk) Room(key string, e *ledger.Entry, rate money.Amount) int64 {
 	left, limited := d.credit(e.Owner)
 	if !limited || rate == 0 {
 		return money.Forever
 	}
-	allowed := min(max(least, min(want, rate.Buys(left+e.Bill.Charge))), money.Forever-1)
-	d.Hold(key, e, rate, allowed)
-	return allowed
+	return min(rate.Buys(left+d.held[key]+e.Bill.Charge), money.Forever-1)
 }
 
-// Hold sets aside what Allow gave a contract, after a restart or a receipt.
+// Hold sets credit aside for a sold contract to be billed for so many microseconds in all, in place of what it had.
 func (d *Desk) Hold(key string, e *ledger.Entry, rate money.Amount, allowed int64) {
-	if allowed >= money.Forever {
-		return
+	var amount money.Amount
+	if allowed < money.Forever {
+		amount = max(rate.For(allowed)-e.Bill.Charge, 0)
 	}
-	if d.held[e.Owner] == nil {
-		d.held[e.Owner] = map[string]money.Amount{}
+	d.holding[e.Owner] += amount - d.held[key]
+	if d.held[key] = amount; amount == 0 {
+		delete(d.held, key)
 	}
-	d.held[e.Owner][key] = max(rate.For(allowed)-e.Bill.Charge, 0)
 }
-
-// Release frees what a contract has set aside.
-func (d *Desk) Release(key string, e *ledger.Entry) { delete(d.held[e.Owner], key) }
 
 // Close ends a sold contract for which so many microseconds were worked. What its receipts leave out stays owed, so
 // that a partner gains no credit by understating them.
 func (d *Desk) Close(now time.Time, key string, e *ledger.Entry, rate money.Amount, worked int64) {
-	d.Release(key, e)
+	d.Hold(key, e, rate, 0)
 	if disputed := rate.For(worked) - e.Bill.Charge; disputed > 0 && e.Owner != d.Owner() && e.Peer != d.Site {
 		d.Post(now, negotiation.Sold, key, e, e.Bill, disputed)
 	}

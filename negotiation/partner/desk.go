@@ -63,14 +63,14 @@ type Desk struct {
 	OnStanding func(now time.Time)
 
 	version uint64
-	// held is what open contracts have set aside, by owner and contract.
-	held     map[string]map[string]money.Amount
-	reminder negotiation.Alarm
+	// held is what open contracts have set aside, by contract, and holding the same by owner.
+	held, holding map[string]money.Amount
+	reminder      negotiation.Alarm
 }
 
 // Open returns the desk as its records left it.
 func Open(ctx *negotiation.Context, users map[string]User, records negotiation.Reader) (d *Desk, err error) {
-	d = &Desk{Context: ctx, Users: users, held: map[string]map[string]money.Amount{}}
+	d = &Desk{Context: ctx, Users: users, held: map[string]money.Amount{}, holding: map[string]money.Amount{}}
 	d.reminder.Ring = d.remind
 	if _, err = negotiation.Get(records, versionKey, &d.version); err != nil {
 		return nil, err

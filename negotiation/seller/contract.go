@@ -43,14 +43,13 @@ type contract struct {
 	Price  money.Amount `msgpack:"price,omitempty"`
 	Priced time.Time    `msgpack:"priced"`
 	// Worked is the microseconds that results have been billed for. It stays within both the buyer's Cap and what its
-	// credit has Allowed.
-	Worked  int64 `msgpack:"worked,omitempty"`
-	Cap     int64 `msgpack:"cap,omitempty"`
-	Allowed int64 `msgpack:"allowed,omitempty"`
+	// credit has allowed.
+	Worked int64 `msgpack:"worked,omitempty"`
+	Cap    int64 `msgpack:"cap,omitempty"`
+	Lanes  int   `msgpack:"lanes,omitempty"`
 
-	// wants is the cap that the buyer was last asked for, and credited whether Allowed follows the present agreement.
-	wants    int64
-	credited bool
+	// wants is the cap that the buyer was last asked for.
+	allowed, wants int64
 	// guessed is set while the task time rests on nothing, and early until the period begins.
 	guessed, early bool
 	// ran names the allocations that the audit has for it.
@@ -80,7 +79,7 @@ type contract struct {
 
 func (s *Seller) add(c *contract) {
 	t := &c.terms
-	c.demand = queue.Demand{Job: t.Origin.Key(), Need: t.Step.Need, Lanes: t.Lanes}
+	c.demand = queue.Demand{Job: t.Origin.Key(), Need: t.Step.Need, Lanes: cmp.Or(c.Lanes, t.Lanes)}
 	c.sent = c.Received
 	c.resend.Ring = func(time.Time) {
 		c.sent = c.Received
@@ -98,7 +97,7 @@ func (s *Seller) restoreContracts(records negotiation.Reader) error {
 			return err
 		}
 		s.add(c)
-		s.desk.Hold(c.key, &c.Entry, c.terms.Rate, c.Allowed)
+		s.setAside(c, c.Worked)
 		s.fetch(c)
 		s.news.Add(c)
 		return negotiation.Each(records, entriesKey+c.key+"/", func(_ string, e *negotiation.Entry) error {
@@ -132,6 +131,7 @@ func (s *Seller) Order(now time.Time, buyer string, o *negotiation.Order, refusa
 	s.touch(c)
 	s.receipt(now, c, o.Receipt)
 	c.Cap = max(o.Cap, min(c.Cap, c.committed(now)))
+	c.Lanes, c.demand.Lanes = o.Lanes, cmp.Or(o.Lanes, c.terms.Lanes)
 	s.cancel(c, o.Cancelled)
 	if o.Recall.Number > c.Recall {
 		c.Recall, c.Owed, s.Out.Urgent = o.Recall.Number, o.Recall.Count, true
@@ -308,7 +308,7 @@ func (s *Seller) waits(now time.Time, c *contract) string {
 	case c.Held.Empty():
 		return ""
 	case c.early:
-		return "it holds the tasks until they may begin"
+		return negotiation.Early
 	case !c.Ready && c.fetchFailure != "":
 		return negotiation.Clip("it cannot fetch the inputs: " + c.fetchFailure)
 	case !c.Ready:

@@ -72,7 +72,6 @@ func (s *Seller) refresh(now time.Time) {
 		if c.Ran.Attempts > 0 || len(c.leases) > 0 || d.TaskTime == 0 {
 			d.TaskTime, c.guessed = s.taskTime(step, c.pace(now), c.terms.TaskTime)
 		}
-		s.fund(now, c)
 		// If an agent dies, all that it was given may have started. That must be little where it cannot be run again.
 		d.Eager = c.Ran.Attempts > 0 && step.Repeatable() && (d.Class == nil || !d.Class.Own) && !shared
 		for _, l := range c.leases {
@@ -85,6 +84,7 @@ func (s *Seller) refresh(now time.Time) {
 			s.changed.Add(c)
 		}
 	}
+	s.fund(now)
 }
 
 // readmit is for a contract from before a restart or a change of its agreement.

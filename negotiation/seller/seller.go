@@ -118,7 +118,7 @@ func (s *Seller) Reconsider(owner string, terms bool) {
 	accounts := []string{s.desk.Agreements[owner].Terms.RunAs}
 	for _, c := range s.line {
 		if c.Entry.Owner == owner {
-			accounts, c.demand.Class, c.credited = append(accounts, c.Entry.RunAs), nil, false
+			accounts, c.demand.Class = append(accounts, c.Entry.RunAs), nil
 			for _, l := range c.leases {
 				s.release(l)
 			}

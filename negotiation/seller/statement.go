@@ -62,7 +62,7 @@ func (s *Seller) receipt(now time.Time, c *contract, r negotiation.Receipt) {
 	s.Clock.Clear(&c.resend)
 	if bill := r.Bill.At(c.terms.Rate, c.Worked); bill != c.Entry.Bill && bill.Micros >= c.Entry.Bill.Micros {
 		s.Post(now, negotiation.Sold, c.key, &c.Entry, bill, 0)
-		s.desk.Hold(c.key, &c.Entry, c.terms.Rate, c.Allowed)
+		s.setAside(c, c.allowed)
 	}
 }
 
@@ -131,6 +131,7 @@ func (s *Seller) settle(now time.Time, l *lease, r work.Result) {
 		c.Ran, c.losses = c.Ran.Add(r.Took, 0), 0
 	case work.Lost:
 		s.lost(c, r.Note)
+	case work.Cancelled, work.Capped:
 	}
 	c.draft.Results = append(c.draft.Results, r)
 }

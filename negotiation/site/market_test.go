@@ -198,3 +198,36 @@ func TestInputsCountTowardsTheWait(t *testing.T) {
 		t.Errorf("the job ran at %v", v.Sites)
 	}
 }
+
+func TestALaterBeginHoldsUnderANewPlan(t *testing.T) {
+	w, laptop := twoSites(t)
+	spec := timed(100)
+	spec.Plan = plan.Cheapest
+	n := laptop.begin(spec)
+	w.pass(25 * time.Second)
+	begin := w.now.Add(time.Hour)
+	laptop.replan(n, job.Wishes{Plan: plan.Fastest, Begin: begin}, func(buyer.Choice) {})
+	w.pass(time.Second)
+	before := w.attempts()
+	w.pass(50 * time.Minute)
+	if w.attempts() > before {
+		t.Error(w.attempts()-before, "tasks started before --begin")
+	}
+}
+
+func TestAnEditedPolicyReachesASiteThatWasAway(t *testing.T) {
+	w, laptop := twoSites(t)
+	spec := timed(400)
+	spec.Policy, spec.PolicyPath = "require = cpus > 0", "/policy.ad"
+	spec.Plan = plan.Fastest
+	n := laptop.begin(spec)
+	w.pass(15 * time.Second)
+	w.host("cheap").crash()
+	w.pass(2 * time.Second)
+	laptop.user(func() { laptop.machine.Buyer.Edited("/policy.ad", "require = cpus > 4") })
+	w.pass(2 * time.Second)
+	w.host("cheap").up()
+	if v := laptop.finish(n, time.Hour); v.Sites["cheap"].Done > 10 {
+		t.Error(v.Sites)
+	}
+}

@@ -1,6 +1,7 @@
 package site_test
 
 import (
+	"bytes"
 	"maps"
 	"slices"
 	"strings"
@@ -254,5 +255,89 @@ func TestRulesAdmitAndPrice(t *testing.T) {
 	}
 	if v := a.finish(first, 100*time.Second); v.Cost() != 80*cent || v.State() != buyer.Done {
 		t.Errorf("the job that brought the load paid %s", v.Cost())
+	}
+}
+
+func TestASubcontractGetsTheLanesThatComeFree(t *testing.T) {
+	w, a, _, _ := chain(t, access.Terms{MaxCPUs: new(4)})
+	a.begin(abroad(3))
+	n := a.begin(abroad(200))
+	start := w.now
+	w.pass(5 * time.Minute)
+	r := w.running("c")
+	a.finish(n, 2*time.Hour)
+	if r < 4 {
+		t.Error("running", r, "took", w.now.Sub(start))
+	}
+}
+
+func TestADearerRouteAddsItsOtherSlots(t *testing.T) {
+	w, a, _, c := chain(t, access.Terms{})
+	c.grant("a", access.Terms{MaxCPUs: new(1)})
+	start := w.now
+	a.finish(a.begin(abroad(100)), time.Hour)
+	if took := w.now.Sub(start); took > 400*time.Second {
+		t.Error("took", took)
+	}
+}
+
+func TestSuppliersShareOneQuota(t *testing.T) {
+	w := newWorld(t, 1)
+	a, b := w.partner("a", "none", 0, seller.Config{}), w.partner("b", "none", 0, seller.Config{})
+	c, d := w.partner("c", "local", 4, centATask), w.partner("d", "local", 4, centATask)
+	w.start()
+	b.grant("a", access.Terms{MaxCPUs: new(4)})
+	c.grant("b", access.Terms{})
+	d.grant("b", access.Terms{})
+	awards := 0
+	w.overhear = func(_, _ int, data []byte) { awards += bytes.Count(data, []byte("\xa5award")) }
+	q := a.quote(abroad(400))
+	slots := 0
+	for _, bid := range q.Bids {
+		slots += bid.Openings.Slots()
+	}
+	t0 := w.now
+	a.finish(a.begin(abroad(400)), 2*time.Hour)
+	if slots > 4 || awards > 12 {
+		t.Error("slots", slots, "awards", awards, w.now.Sub(t0))
+	}
+}
+
+func TestAnAgreementWithNoAccountRunsNothing(t *testing.T) {
+	w := newWorld(t, 1)
+	a, b := w.partner("a", "none", 0, seller.Config{}), w.partner("b", "none", 0, seller.Config{})
+	w.start()
+	b.user(func() { _ = b.machine.Desk.Grant(w.now, "a", access.Terms{}) })
+	b.crash()
+	b.config.Rules.LRM, b.cores = "local", 2
+	b.up()
+	w.pass(5 * time.Second)
+	a.begin(abroad(1))
+	w.pass(time.Minute)
+	if w.attempts() > 0 {
+		t.Errorf("ran as %q", w.runs[taskID{"a-1", 0}][0].runAs)
+	}
+}
+
+func TestAnUnansweredAwardIsNotRepeatedToAnOwnerSinceExcluded(t *testing.T) {
+	w := newWorld(t, 1)
+	a, b := w.partner("a", "none", 0, seller.Config{}), w.partner("b", "local", 4, centATask)
+	w.partner("c", "local", 1, centATask)
+	w.start()
+	b.grant("a", access.Terms{})
+	spec := abroad(8)
+	spec.Steps[0].Inputs = []job.Input{bigInput(1 << 20)}
+	n := a.begin(spec)
+	b.crash()
+	w.pass(5 * time.Second)
+	a.replan(n, job.Wishes{Partners: []string{"c"}}, func(buyer.Choice) {})
+	w.pass(time.Minute)
+	sent := false
+	w.overhear = func(from, to int, data []byte) { sent = sent || to == 1 && bytes.Contains(data, []byte("command-8")) }
+	shared := len(a.machine.Shared("b"))
+	b.up()
+	w.pass(time.Minute)
+	if sent {
+		t.Error("sent; files shared", shared, "attempts", w.attempts())
 	}
 }

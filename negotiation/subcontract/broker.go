@@ -68,7 +68,7 @@ func Open(desk *partner.Desk, config Config, records negotiation.Reader) (b *Bro
 	}
 	return b, negotiation.Each(records, linksKey, func(_ string, l *link) error {
 		b.add(l)
-		desk.Hold(l.key(), &l.Sold, l.Rate, l.Allowed)
+		desk.Hold(l.key(), &l.Sold, l.Rate, l.Credit.Exposure)
 		if _, err := negotiation.Get(records, termsKey+l.key(), &l.terms); err != nil {
 			return err
 		}
@@ -120,6 +120,7 @@ func (b *Broker) Reconsider(owner string) {
 	for _, l := range b.links() {
 		if l.Sold.Owner == owner {
 			b.decline(l, "the agreement with it has changed")
+			b.fund(l, l.Worked.Micros)
 		}
 	}
 }

@@ -32,8 +32,11 @@ type link struct {
 	Accepted bool       `msgpack:"accepted,omitempty"`
 	// Changes counts those that the broker has made to the order by itself.
 	Changes uint64 `msgpack:"changes,omitempty"`
-	// Allowed is the microseconds that the buyer's credit covers.
-	Allowed int64 `msgpack:"allowed,omitempty"`
+	// Credit is the microseconds that the buyer's credit covers.
+	Credit negotiation.Cap `msgpack:"credit"`
+	// Lanes, unless zero, is how many tasks the buyer's agreement lets run at once, and Slots how many the supplier offered.
+	Lanes int `msgpack:"lanes,omitempty"`
+	Slots int `msgpack:"slots,omitempty"`
 	// Declined, once set, is why the tasks that have not started go back.
 	Declined string `msgpack:"declined,omitempty"`
 	// Orphaned is set when the buyer is gone. The broker then receives the entries, and pays for them.
@@ -109,9 +112,10 @@ func (b *Broker) accept(now time.Time, buyer string, o *negotiation.Order) (*lin
 	if !offered || !t.Origin.Resell || len(t.Path) >= negotiation.MaxPath || b.desk.Closed(route.supplier, t.Origin.Partners) != nil {
 		return nil, negotiation.NotNow("its offer has lapsed")
 	}
+	lanes := 0
 	if client.Terms.MaxCPUs != nil || client.Terms.MaxGPUs != nil && t.Step.Need.GPUs > 0 {
-		lanes, _ := b.lanes(client, t.Step.Need, "")
-		if t.Lanes = min(lanes, route.slots, cmp.Or(t.Lanes, lanes)); t.Lanes == 0 {
+		free, _ := b.lanes(client.Owner, t.Step.Need, "")
+		if lanes = min(free, route.slots); lanes == 0 {
 			return nil, negotiation.NotNow(noLanes)
 		}
 	}
@@ -121,15 +125,15 @@ func (b *Broker) accept(now time.Time, buyer string, o *negotiation.Order) (*lin
 	b.awarded[route.supplier]++
 	negotiation.Put(&b.Out, awardedKey+route.supplier, b.awarded[route.supplier])
 	l := &link{
-		Order: negotiation.Order{Contract: o.Contract}, Down: negotiation.ContractID{Epoch: b.epoch(), Number: b.awarded[route.supplier]},
-		SupplierEpoch: route.epoch, Period: t.Period(now), Rate: t.Rate, Ready: len(t.Step.Files()) == 0,
+		Order: negotiation.Order{Contract: o.Contract, Cap: o.Cap}, Down: negotiation.ContractID{Epoch: b.epoch(), Number: b.awarded[route.supplier]},
+		SupplierEpoch: route.epoch, Period: t.Period(now), Rate: t.Rate, Lanes: lanes, Slots: route.slots, Ready: len(t.Step.Files()) == 0,
 		Sold: t.Entry(buyer, client.Owner), Bought: t.Entry(route.supplier, b.Owners[route.supplier]),
 	}
 	t.Route, t.Rate, t.Path = route.route, route.rate, append(slices.Clone(t.Path), b.Site)
 	l.terms = t
-	l.Allowed = b.desk.Allow(l.key(), &l.Sold, l.Rate, 0, min(o.Cap, negotiation.Wanted(0, float64(t.Tasks.Len())*t.TaskTime.Seconds())))
 	negotiation.Put(&b.Out, termsKey+l.key(), t)
 	b.add(l)
+	b.fund(l, negotiation.Wanted(0, 0))
 	b.changed.Add(l)
 	return l, nil
 }
@@ -145,11 +149,11 @@ func (b *Broker) receipt(now time.Time, l *link, r negotiation.Receipt) {
 			b.Out.Delete(l.fileKey(n))
 		}
 	}
-	if bought := r.Bill.At(l.terms.Rate, l.Allowed); bought != l.Bought.Bill {
+	if bought := r.Bill.At(l.terms.Rate, l.Credit.Exposure); bought != l.Bought.Bill {
 		b.Post(now, negotiation.Bought, l.downKey(), &l.Bought, bought, 0)
 		if !l.Orphaned {
-			b.Post(now, negotiation.Sold, l.key(), &l.Sold, r.Bill.At(l.Rate, l.Allowed), 0)
-			b.desk.Hold(l.key(), &l.Sold, l.Rate, l.Allowed)
+			b.Post(now, negotiation.Sold, l.key(), &l.Sold, r.Bill.At(l.Rate, l.Credit.Exposure), 0)
+			b.desk.Hold(l.key(), &l.Sold, l.Rate, l.Credit.Exposure)
 		}
 	}
 	l.Order.Receipt = negotiation.Receipt{Entries: r.Entries, Bill: l.Bought.Bill}
@@ -186,7 +190,10 @@ func (b *Broker) order(now time.Time, l *link) {
 		return
 	}
 	o := l.Order
-	o.Contract, o.SellerEpoch, o.Version, o.Cap = l.Down, l.SupplierEpoch, l.version(), min(o.Cap, l.Allowed)
+	o.Contract, o.SellerEpoch, o.Version, o.Cap = l.Down, l.SupplierEpoch, l.version(), min(o.Cap, l.Credit.Limit)
+	if l.Lanes > 0 {
+		o.Lanes = min(l.Lanes, cmp.Or(o.Lanes, l.terms.Lanes, l.Lanes))
+	}
 	if l.Declined != "" {
 		o.Recall = negotiation.Recall{Number: o.Recall.Number + 1, Count: job.MaxTasks}
 	}
@@ -209,7 +216,27 @@ func (b *Broker) close(now time.Time, l *link) {
 	if !b.Gone(&l.Bought) && l.Seen <= l.Order.Receipt.Entries {
 		worked = max(worked, l.Worked.Micros)
 	}
-	b.desk.Close(now, l.key(), &l.Sold, l.Rate, min(worked, l.Allowed))
+	b.desk.Close(now, l.key(), &l.Sold, l.Rate, min(worked, l.Credit.Exposure))
 	b.Out.Send(l.Sold.Peer, negotiation.Message{Statement: &negotiation.Statement{Contract: l.Order.Contract, Closed: true}})
 	b.Out.Urgent = true
+	if l.Lanes > 0 {
+		b.widen(l.Sold.Owner)
+	}
 }
+
+// widen gives an owner's links the lanes that have come free.
+func (b *Broker) widen(owner string) {
+	for _, l := range b.links() {
+		if l.Sold.Owner != owner || l.Lanes == 0 || l.Lanes >= min(l.Slots, l.open()) {
+			continue
+		}
+		free, _ := b.lanes(owner, l.terms.Step.Need, "")
+		if free == 0 {
+			return
+		}
+		l.Lanes = min(l.Lanes+free, l.Slots)
+		b.amend(l)
+	}
+}
+
+func (l *link) open() int { return l.terms.Tasks.Len() - l.Settled }

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/souk/souk/market/money"
 	"github.com/souk/souk/negotiation"
 	"github.com/souk/souk/negotiation/partner"
 	"github.com/souk/souk/store/blob"
@@ -57,7 +58,17 @@ func (b *Broker) Statement(now time.Time, supplier string, s *negotiation.Statem
 		l.repeats = 0
 		b.Clock.Set(&l.resend, now.Add(negotiation.Pulse))
 	}
-	b.fund(l, s)
+	if l.Credit.Hear(s, l.Worked.Micros) {
+		b.desk.Hold(l.key(), &l.Sold, l.Rate, l.Credit.Exposure)
+		b.changed.Add(l)
+	}
+	switch {
+	case l.Orphaned:
+	case s.Waits == negotiation.Early:
+		b.fund(l, 0)
+	case !b.fund(l, s.Wants) && s.Waits == negotiation.AtCap && s.Heard >= l.version() && l.Credit.Limit < min(s.Wants, l.Order.Cap):
+		b.decline(l, partner.NoCredit)
+	}
 	if l.Orphaned {
 		b.count(l, s)
 		if len(s.Entries) > 0 {
@@ -79,18 +90,21 @@ func (b *Broker) Statement(now time.Time, supplier string, s *negotiation.Statem
 	b.pump(l, 0, nil)
 }
 
-// fund sets aside more of the buyer's credit when the supplier wants it, and gives up when there is none.
-func (b *Broker) fund(l *link, s *negotiation.Statement) {
-	want := min(s.Wants, l.Order.Cap)
-	if l.Allowed >= want || l.Orphaned {
-		return
+// fund sets aside as much of the buyer's credit as the supplier wants, and reports whether that changed anything. While
+// there is plenty it adds a part of that, so that tasks outlast an outage of this site.
+func (b *Broker) fund(l *link, wants int64) bool {
+	limit, billed := b.desk.Room(l.key(), &l.Sold, l.Rate), l.Sold.Bill.Micros
+	if limit < money.Forever {
+		wants = min(wants, l.Order.Cap)
+		limit = min(limit, max(wants, billed+(limit-billed)/16))
 	}
-	if allowed := b.desk.Allow(l.key(), &l.Sold, l.Rate, l.Allowed, want); allowed > l.Allowed {
-		l.Allowed = allowed
-		b.amend(l)
-	} else if s.Waits == negotiation.AtCap && s.Heard >= l.version() {
-		b.decline(l, partner.NoCredit)
+	if !l.Credit.Worth(limit, billed, wants) {
+		return false
 	}
+	b.amend(l)
+	l.Credit.Set(limit, l.version())
+	b.desk.Hold(l.key(), &l.Sold, l.Rate, l.Credit.Exposure)
+	return true
 }
 
 // lacking visits the entries of a statement whose files are not here.
@@ -141,7 +155,7 @@ func (b *Broker) passUp(l *link, s *negotiation.Statement) {
 		// Whatever the buyer may receive has been counted.
 		up.Entries = nil
 	}
-	if s.Waits == negotiation.AtCap && l.Allowed < l.Order.Cap {
+	if s.Waits == negotiation.AtCap && l.Credit.Limit < l.Order.Cap {
 		up.Waits = "it is setting credit aside"
 	}
 	for i := range up.Entries {

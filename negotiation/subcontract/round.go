@@ -30,6 +30,8 @@ type round struct {
 	request *negotiation.Request
 	// transfer is how long the inputs take to get here.
 	transfer time.Duration
+	// running is set if the job has tasks with some supplier already.
+	running  bool
 	own      negotiation.Offer
 	awaited  []string
 	bids     map[string]*negotiation.Bid
@@ -147,6 +149,8 @@ func (b *Broker) conclude(r *round) {
 	delete(b.rounds, r.id)
 	b.Clock.Clear(&r.deadline)
 	own := r.own
+	var lanes int
+	lanes, r.running = b.lanes(r.client.Owner, r.request.Step.Need, r.request.Origin.Key())
 	offers := []*negotiation.Offer{&own}
 	for _, supplier := range r.awaited {
 		bid := cmp.Or(r.bids[supplier], new(negotiation.Refuse(negotiation.Silent)))
@@ -155,6 +159,17 @@ func (b *Broker) conclude(r *round) {
 		}
 	}
 	negotiation.Distinct(offers)
+	slices.SortStableFunc(offers[1:], func(x, y *negotiation.Offer) int {
+		return cmp.Or(min(y.Holding, 1)-min(x.Holding, 1), cmp.Compare(x.Rate, y.Rate))
+	})
+	for _, o := range offers[1:] {
+		if o.Refusal == nil && lanes == 0 {
+			o.Refusal = negotiation.NotNow(noLanes)
+		} else if o.Refusal == nil {
+			o.Openings = o.Openings.Tidy(lanes)
+			lanes -= o.Openings.Slots()
+		}
+	}
 	b.Out.Send(r.client.Site, negotiation.Message{Bid: &negotiation.Bid{Round: r.request.Round, Epoch: b.Epoch, Offers: bundle(own, offers[1:])}})
 	b.Out.Urgent = true
 }
@@ -170,10 +185,7 @@ func (b *Broker) resell(r *round, from route, o negotiation.Offer) *negotiation.
 		return max(r.client.Terms.Price(cost.Plus(cost.Scale(b.config.Margin))), cost)
 	}
 	o.Price, o.Rate = markUp(o.Price), markUp(o.Rate)
-	lanes, own := b.lanes(r.client, r.request.Step.Need, r.request.Origin.Key())
-	if o.Openings = o.Openings.Tidy(lanes); lanes == 0 {
-		o.Refusal = negotiation.NotNow(noLanes)
-	} else if !own {
+	if !r.running {
 		o.Refusal, o.Openings = b.desk.Afford(r.client, &o), o.Openings.After(r.transfer)
 	}
 	if len(b.routes) >= maxRoutes {
@@ -185,24 +197,23 @@ func (b *Broker) resell(r *round, from route, o negotiation.Offer) *negotiation.
 
 const noLanes = "other jobs hold all that the agreement with it allows"
 
-// lanes is how many more tasks a client's agreement lets suppliers run at once, with one job's own left out, and
+// lanes is how many more tasks an owner's agreement lets suppliers run at once, with one job's own left out, and
 // whether that job has any.
-func (b *Broker) lanes(c *partner.Client, need job.Resources, except string) (lanes int, own bool) {
-	free := c.Terms.Quota()
+func (b *Broker) lanes(owner string, need job.Resources, except string) (lanes int, own bool) {
+	free := new(b.desk.Agreements[owner].Terms).Quota()
 	for _, l := range b.sold {
-		if l.Sold.Owner == c.Owner && l.terms.Origin.Key() == except {
+		if l.Sold.Owner == owner && l.terms.Origin.Key() == except {
 			own = true
-		} else if l.Sold.Owner == c.Owner {
-			free = free.Plus(l.terms.Step.Need, -min(l.terms.Lanes, l.terms.Tasks.Len()-l.Settled))
+		} else if l.Sold.Owner == owner {
+			free = free.Plus(l.terms.Step.Need, -min(l.Lanes, l.open()))
 		}
 	}
 	return min(free.Holds(need), job.MaxTasks), own
 }
 
-// bundle makes a bid's offers: the site's own, and the cheapest of the others. A refusal stays an offer of its own only
+// bundle makes a bid's offers: the site's own, and the first of the others. A refusal stays an offer of its own only
 // if it holds tasks; if nothing is offered, the first gives every reason.
 func bundle(own negotiation.Offer, others []*negotiation.Offer) []negotiation.Offer {
-	slices.SortStableFunc(others, func(x, y *negotiation.Offer) int { return cmp.Or(y.Holding-x.Holding, cmp.Compare(x.Rate, y.Rate)) })
 	offers, reasons, final, noCommand := []negotiation.Offer{own}, []string(nil), true, false
 	for _, o := range others {
 		if (o.Refusal == nil || o.Holding > 0) && len(offers) <= negotiation.MaxOffers {
