@@ -333,7 +333,7 @@ func TestAnUnansweredAwardIsNotRepeatedToAnOwnerSinceExcluded(t *testing.T) {
 	a.replan(n, job.Wishes{Partners: []string{"c"}}, func(buyer.Choice) {})
 	w.pass(time.Minute)
 	sent := false
-	w.overhear = func(from, to int, data []byte) { sent = sent || to == 1 && bytes.Contains(data, []byte("command-8")) }
+	w.overhear = func(_, to int, data []byte) { sent = sent || to == 1 && bytes.Contains(data, []byte("command-8")) }
 	shared := len(a.machine.Shared("b"))
 	b.up()
 	w.pass(time.Minute)
