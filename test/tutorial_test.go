@@ -129,7 +129,7 @@ func TestTheTwoClustersPage(t *testing.T) {
 	// What must hold, or happens, after a section.
 	after := map[string]func(output string){
 		"Link them": func(output string) {
-			if !regexp.MustCompile(`(?m)^lyon +alive .*\noslo +alive `).MatchString(output) {
+			if !regexp.MustCompile(`(?m)^lyon +laptop +alive .*\noslo +laptop +alive `).MatchString(output) {
 				t.Error("peers does not show both clusters")
 			}
 		},

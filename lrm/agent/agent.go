@@ -110,7 +110,8 @@ func Main(dir string) error {
 
 // settleIn does all that must come before Hello.
 func (a *agent) settleIn() (err error) {
-	runtime.GOMAXPROCS(min(runtime.GOMAXPROCS(0), maxProcs))
+	// Also with fewer cores: a thread keeps its share of this while it waits for a task to start.
+	runtime.GOMAXPROCS(maxProcs)
 	a.checkIn()
 	go func() {
 		for range time.Tick(a.setup.Pulse) {

@@ -40,3 +40,9 @@ func awaitExit(pid int) {
 func isChild(pid int) bool {
 	return unix.Waitid(unix.P_PID, pid, new(unix.Siginfo), unix.WEXITED|unix.WNOWAIT|unix.WNOHANG, nil) == nil
 }
+
+func askMark(pid int) (mark, bool) {
+	var limit unix.Rlimit
+	err := unix.Prlimit(pid, unix.RLIMIT_LOCKS, nil, &limit)
+	return mark(limit.Cur), err == nil
+}

@@ -19,3 +19,5 @@ func setMark(mark) error               { return errors.ErrUnsupported }
 func leaderAttr() *syscall.SysProcAttr { return nil }
 func awaitExit(int)                    {}
 func isChild(int) bool                 { return false }
+
+func askMark(int) (mark, bool) { return 0, false }

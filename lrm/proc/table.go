@@ -99,6 +99,10 @@ type Family uint32
 func FamilyOf(name string) Family { return Family(crc32.ChecksumIEEE([]byte(name))>>2 | 1<<30) }
 
 func markOf(pid int) mark {
+	if m, ok := askMark(pid); ok {
+		return m
+	}
+	// The kernel does not answer that for a process that has changed its user, but shows it here.
 	_, rest, _ := bytes.Cut(read(pid, "limits"), []byte("Max file locks"))
 	var m mark
 	_, _ = fmt.Sscan(string(rest), &m)
