@@ -27,7 +27,9 @@ type ID struct {
 	Site   string
 	Number uint64
 	// Last stands for the user's newest job, in place of Site and Number.
-	Last     bool
+	Last bool
+	// Step names one step of a workflow, to which Index then belongs.
+	Step     string
 	Index    int
 	HasIndex bool
 }

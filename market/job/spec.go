@@ -23,6 +23,9 @@ type Spec struct {
 	Into string `msgpack:"into,omitempty" json:"into,omitempty"`
 	// User is the local account that submitted it, or empty for the node's own. The node sets it.
 	User string `msgpack:"user,omitempty" json:"-"`
+	// Open lets steps be added to a workflow, which then does not end until it has been closed. It may start with none.
+	Open        bool        `msgpack:"open,omitempty" json:"open,omitempty"`
+	Granularity Granularity `msgpack:"granularity,omitempty" json:"granularity,omitempty"`
 
 	Wishes `msgpack:"wishes,noinline"`
 }
@@ -51,7 +54,12 @@ const (
 // Step is one command, run once or as an array. Its tasks are numbered from 0, whatever indexes the user chose;
 // Array.Index maps a number to the index that the user and the task see.
 type Step struct {
-	Name string `msgpack:"name,omitempty" json:"name,omitempty"`
+	// Name is set in a workflow. A step of a component has the component's name and a slash before its own.
+	Name  string `msgpack:"name,omitempty" json:"name,omitempty"`
+	Needs []Need `msgpack:"needs,omitempty" json:"needs,omitempty"`
+	// Sites and Require narrow the job's own for this step of a workflow.
+	Sites   []string `msgpack:"sites,omitempty" json:"sites,omitempty"`
+	Require string   `msgpack:"require,omitempty" json:"require,omitempty"`
 	// Command is the program and its arguments, or only the arguments if there is a Script.
 	Command []string `msgpack:"command,omitempty" json:"command,omitempty"`
 	Script  *Script  `msgpack:"script,omitempty" json:"script,omitempty"`
@@ -71,6 +79,15 @@ type Step struct {
 	Batch    Batch              `msgpack:"batch,omitempty" json:"batch,omitzero"`
 
 	Inputs []Input `msgpack:"inputs,omitempty" json:"inputs,omitempty"`
+	// Each is in order of task.
+	Each []TaskInput `msgpack:"each,omitempty" json:"each,omitempty"`
+	// Data has the path of each data set at the sites where it lies. The node fills in those of a name that has none.
+	Data map[string]BySite `msgpack:"data,omitempty" json:"data,omitempty"`
+	// Makes is about how many bytes of files a task makes, if the user has said.
+	Makes int64 `msgpack:"makes,omitempty" json:"makes,omitempty"`
+	// Feeds is set by the buyer on a step whose files others need. FetchNone keeps those from coming back.
+	Feeds     bool `msgpack:"feeds,omitempty" json:"-"`
+	FetchNone bool `msgpack:"fetch_none,omitempty" json:"fetch_none,omitempty"`
 	// Fetch narrows what comes back to these patterns. Empty means every file that the task made or changed.
 	Fetch []string `msgpack:"fetch,omitempty" json:"fetch,omitempty"`
 	// Env is KEY=VALUE pairs.
@@ -102,6 +119,9 @@ func (s *Step) Files() []blob.Ref {
 	for _, in := range s.Inputs {
 		refs = append(refs, in.Content)
 	}
+	for _, in := range s.Each {
+		refs = append(refs, in.Content)
+	}
 	return blob.Files(refs...)
 }
 
@@ -122,6 +142,10 @@ type Input struct {
 	// Folder says that Content is an archive, in the format of package pack, of what lies under Path.
 	Folder  bool     `msgpack:"folder,omitempty" json:"folder,omitempty"`
 	Content blob.Ref `msgpack:"content" json:"content"`
+	// Made is set by the buyer on the files of a needed step. Such folders may lie inside each other, and a file of them
+	// may be had From other sites than the buyer.
+	Made bool     `msgpack:"made,omitempty" json:"-"`
+	From []string `msgpack:"from,omitempty" json:"-"`
 }
 
 // Resources is an amount of a machine. A need of zero memory is not accounted.

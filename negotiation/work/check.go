@@ -14,5 +14,5 @@ func (r *Result) Check() error {
 		len(r.Note) > MaxNote || r.Unbilled < 0 || r.Took < r.Unbilled || r.Took > century || r.Started.Year() < 1 || r.Started.Year() > 9000 {
 		return errors.New("a task's result is malformed")
 	}
-	return errors.Join(r.Stdout.Check(), r.Stderr.Check(), r.Made.Check())
+	return errors.Join(r.Stdout.Check(), r.Stderr.Check(), r.Made.Check(), r.Kept.Check())
 }

@@ -57,6 +57,7 @@ type Order struct {
 	// nothing to return or no longer knows the lease.
 	Release LeaseID `msgpack:"release,omitempty"`
 	Cancel  *Cancel `msgpack:"cancel,omitempty"`
+	Pause   *Pause  `msgpack:"pause,omitempty"`
 	// Quit tells the agent to leave once it holds no task.
 	Quit bool `msgpack:"quit,omitempty"`
 }
@@ -65,8 +66,8 @@ type Order struct {
 // fit at once. Each task ends in exactly one of a Result and a Returned.
 type Lease struct {
 	ID LeaseID `msgpack:"id"`
-	// Key is the same for all leases of one step of one job, and differs between any two others. Tasks with the same
-	// key may reuse a folder.
+	// Key is the same only for leases of one job that have the same script and Inputs. Tasks with the same key may reuse
+	// a folder. The step's Each has the inputs of these tasks alone.
 	Key string `msgpack:"key"`
 	// Job is the id that users see, JobNumber the number in it, and JobName the name that the user gave.
 	Job       string   `msgpack:"job"`
@@ -88,6 +89,13 @@ const Slack = 30 * time.Second
 type Cancel struct {
 	Lease LeaseID  `msgpack:"lease"`
 	Tasks span.Set `msgpack:"tasks"`
+}
+
+// Pause freezes the tasks of a lease and starts no more of them, or with On clear lets them go on. Their time limits stand
+// still meanwhile. A frozen task can still be cancelled.
+type Pause struct {
+	Lease LeaseID `msgpack:"lease"`
+	On    bool    `msgpack:"on,omitempty"`
 }
 
 // Event is one piece of news from an agent. Exactly one field is set.
@@ -167,6 +175,10 @@ type Result struct {
 	Stderr   blob.Ref      `msgpack:"stderr,omitempty"`
 	// Made is an archive, in the format of package pack, of the files that come back.
 	Made blob.Ref `msgpack:"made,omitempty"`
+	// Kept is a like archive of all that a task made, if it succeeded and its step Feeds others. Made then has only what
+	// the step's Fetch names, and with no Fetch is empty. Stays is set by a seller that keeps the file for the job.
+	Kept  blob.Ref `msgpack:"kept,omitempty"`
+	Stays bool     `msgpack:"stays,omitempty"`
 }
 
 // MaxNote bounds Result.Note.
@@ -184,9 +196,14 @@ func (r *Result) Billed() time.Duration {
 }
 
 // Files lists the parts of r that travel as files.
-func (r *Result) Files() []blob.Ref { return blob.Files(r.Stdout, r.Stderr, r.Made) }
+func (r *Result) Files() []blob.Ref {
+	if r.Stays {
+		return blob.Files(r.Stdout, r.Stderr, r.Made)
+	}
+	return blob.Files(r.Stdout, r.Stderr, r.Made, r.Kept)
+}
 
 // Weight is about how many bytes r adds to a message.
 func (r *Result) Weight() int {
-	return 256 + len(r.Note) + len(r.Stdout.Data) + len(r.Stderr.Data) + len(r.Made.Data)
+	return 256 + len(r.Note) + len(r.Stdout.Data) + len(r.Stderr.Data) + len(r.Made.Data) + len(r.Kept.Data)
 }

@@ -23,6 +23,15 @@
 //	DELETE /v1/jobs/{job}?force=true         removes an ended job; without force, only if no file is unfetched
 //	GET    /v1/jobs/{job}/quote              Quote for the tasks that have not started
 //	POST   /v1/jobs/{job}/replan             job.Wishes → Plan; what is set replaces what the job had
+//	POST   /v1/jobs/{job}/suspend            Affected
+//	POST   /v1/jobs/{job}/continue           Affected
+//	POST   /v1/jobs/{job}/steps              []job.Step → Affected; adds them to an open job
+//	POST   /v1/jobs/{job}/close              an open job takes no more steps, and can end
+//	GET    /v1/jobs/{job}/steps              one Step a line, in order
+//	POST   /v1/jobs/{job}/wait?wait=SECONDS  Await → []Step, those of them that have ended
+//	GET    /v1/data                          []DataSet
+//	PUT    /v1/data/{name}/{site}            DataSet, of which Path counts
+//	DELETE /v1/data/{name}?site=SITE         forgets it, or one copy of it
 //	GET    /v1/access                        []Agreement
 //	POST   /v1/access/{site}                 asks the site for an agreement → Agreement
 //	PUT    /v1/access/{site}                 access.Terms → Agreement, for the site's owner
@@ -32,7 +41,7 @@
 //	POST   /v1/balances/{site}/settle        Settlement of what the site's owner owes
 //
 // {job} is an id such as lyon-42, its number alone, or "last". With a suffix, as in lyon-42.7, it narrows status, tasks,
-// cancel and retry to the task with that index. A failure has a status of 400 or more and an Error as its body: 400 and
+// cancel and retry to the task with that index; lyon-42.count and lyon-42.count.7 are a step and its task. A failure has a status of 400 or more and an Error as its body: 400 and
 // 404 blame the input, and 409 is a refusal.
 package api
 
@@ -174,6 +183,7 @@ const (
 	Pending    State = "pending"
 	Running    State = "running"
 	Cancelling State = "cancelling"
+	Suspended  State = "suspended"
 	Done       State = "done"
 	Failed     State = "failed"
 	Cancelled  State = "cancelled"
@@ -182,7 +192,7 @@ const (
 )
 
 // Ended reports whether nothing more happens without a retry.
-func (s State) Ended() bool { return s != Pending && s != Running && s != Cancelling }
+func (s State) Ended() bool { return s != Pending && s != Running && s != Cancelling && s != Suspended }
 
 // Status is a job's progress.
 type Status struct {
@@ -195,6 +205,9 @@ type Status struct {
 	Sites map[string]int `json:"sites"`
 	// Array is set if tasks have indexes, so that their files go under INDEX/.
 	Array bool `json:"array"`
+	// Workflow is set if it has named steps, and Open while more may be added.
+	Workflow bool `json:"workflow,omitempty"`
+	Open     bool `json:"open,omitempty"`
 	// ExitCode is set once the job has ended: the highest of its tasks', and never 0 unless all are done.
 	ExitCode  *int       `json:"exit_code"`
 	Submitted time.Time  `json:"submitted"`
@@ -231,7 +244,10 @@ type Counts struct {
 // Task is one task and, once it has ended, its last attempt.
 type Task struct {
 	// Name is an id such as lyon-42.7, Index the 7 in it, and Number the task's place in the job, from 0.
-	Name     string     `json:"name"`
+	Name string `json:"name"`
+	// Step is set in a workflow, and Folder is where the task's files go among the job's: ".", INDEX or STEP[/INDEX].
+	Step     string     `json:"step,omitempty"`
+	Folder   string     `json:"folder"`
 	Index    int        `json:"index"`
 	Number   int        `json:"number"`
 	State    State      `json:"state"`
