@@ -17,7 +17,12 @@ type Report struct {
 	// Clock is the site's time of day. It only serves to tell people that clocks differ.
 	Clock time.Time `msgpack:"clock"`
 	Load  Load      `msgpack:"load"`
+	// Bandwidth is the bytes a second at which files have lately come to it from other sites.
+	Bandwidth map[string]int64 `msgpack:"bandwidth,omitempty"`
 }
+
+// MaxBandwidths bounds Report.Bandwidth.
+const MaxBandwidths = 32
 
 // Load is the part of a report that buyers choose by.
 type Load struct {
@@ -48,7 +53,12 @@ type Traits struct {
 const MaxAttributes = 8 << 10
 
 // Check refuses a report that no honest site makes.
-func (r *Report) Check() error { return r.Load.Check() }
+func (r *Report) Check() error {
+	if len(r.Bandwidth) > MaxBandwidths {
+		return errors.New("a report is malformed")
+	}
+	return r.Load.Check()
+}
 
 // Check refuses a load that no honest site has.
 func (l *Load) Check() error {

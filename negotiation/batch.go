@@ -12,6 +12,8 @@ import (
 // Batch is everything that the machines want done. The caller must store the records, in order and all or none, before
 // it does any of the rest and before it gives the machines another event. The rest may be lost in a crash.
 type Batch struct {
+	// Contents are files that the records name. They are stored before those.
+	Contents [][]byte
 	Records  []Record
 	Messages []Envelope
 	Fetches  []Fetch
@@ -43,8 +45,12 @@ type Fetch struct {
 	// Inputs is set when the seller asks, and clear when the buyer asks for results.
 	Inputs bool
 	// Link, if set, is the key under which a subcontractor passes the contract on.
-	Link  string
+	Link string
+	// Job, if set, is the workflow for which the buyer collects files that were kept, and stands for the contract.
+	Job   uint64
 	Files []blob.Ref
+	// From has other sites to try first for some files.
+	From map[blob.Sum][]string
 }
 
 // Fetched is how a Fetch ended.
@@ -53,7 +59,12 @@ type Fetched struct {
 	Failure string
 	// Missing, if set, lists the files that the other site does not have. All others are on disk.
 	Missing []blob.Sum
-	// Bytes had to be moved, which Took so long.
+	Moves   []Move
+}
+
+// Move is some bytes that came from a site.
+type Move struct {
+	From  string
 	Bytes int64
 	Took  time.Duration
 }

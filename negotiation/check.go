@@ -3,7 +3,9 @@ package negotiation
 import (
 	"errors"
 	"math"
+	"path/filepath"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/souk/souk/availability"
@@ -16,7 +18,8 @@ import (
 // Check refuses a message that no honest site sends. The machines rely on it.
 func (m *Message) Check() error {
 	if m.Request != nil && !m.Request.sound() || m.Bid != nil && !m.Bid.sound() || m.Order != nil && !m.Order.sound() ||
-		m.Statement != nil && !m.Statement.sound() || m.Standing != nil && !m.Standing.sound() {
+		m.Statement != nil && !m.Statement.sound() || m.Standing != nil && !m.Standing.sound() ||
+		len(m.Catalog) > MaxCopies || slices.ContainsFunc(m.Catalog, func(c Copy) bool { return c.Check() != nil }) {
 		return errors.New("a message has a value out of range")
 	}
 	return nil
@@ -75,7 +78,8 @@ func (o *Offer) sound() bool {
 func (t *Terms) sound() bool {
 	return t.Brief.sound(t.Path) && !t.Tasks.Empty() && t.Tasks.Within(t.Step.Tasks()) && t.Attempt >= 1 && amount(t.Rate) &&
 		count(t.Lanes) && duration(t.TaskTime) && duration(t.StartIn) && duration(t.StartWithin) && text(t.Route) &&
-		(t.Mandate == nil || len(t.Mandate.Body)+len(t.Mandate.Signature) <= 2*job.MaxWeight)
+		(t.Follows == nil || t.Route == "" && (t.Follows.As == "" || len(t.Follows.As) <= 4096 && filepath.IsLocal(t.Follows.As))) &&
+		(t.Mandate == nil || len(t.Mandate.Body)+len(t.Mandate.Signature) <= 4*job.MaxWeight)
 }
 
 func (o *Order) sound() bool {
@@ -106,4 +110,12 @@ func (s *Statement) sound() bool {
 
 func (s *Standing) sound() bool {
 	return text(s.Epoch) && len(s.State) <= 32 && s.Terms.Check() == nil && amount(s.Paid)
+}
+
+// Check refuses a copy that is malformed.
+func (c Copy) Check() error {
+	if c.Path != "" && (!filepath.IsAbs(c.Path) || len(c.Path) > 4096 || strings.ContainsAny(c.Path, "\x00\n")) || len(c.User) > 255 || c.Version > math.MaxInt64/2 {
+		return errors.New("the path of a data set must be absolute, and one line")
+	}
+	return errors.Join(job.CheckDataName(c.Name), job.CheckSiteName(c.Site))
 }

@@ -1,7 +1,11 @@
 package negotiation
 
 import (
+	"cmp"
 	"fmt"
+	"maps"
+	"math"
+	"slices"
 	"time"
 
 	"github.com/souk/souk/availability"
@@ -26,8 +30,8 @@ type Context struct {
 
 	// seen holds the number of every contract ever taken, by buyer and epoch.
 	seen map[string]span.Set
-	// bandwidth is the bytes a second at which files last came from each site.
-	bandwidth map[string]float64
+	// Bandwidth is the bytes a second at which files have lately come from each site. It is replaced, never changed.
+	Bandwidth map[string]int64
 }
 
 const seenKey = "site/seen/"
@@ -36,7 +40,6 @@ const seenKey = "site/seen/"
 func NewContext(site, epoch string, notary Notary, records Reader) (c *Context, err error) {
 	c = &Context{
 		Site: site, Epoch: epoch, Notary: notary, Reports: availability.Board{}, Uptime: map[string]availability.Uptime{},
-		bandwidth: map[string]float64{},
 	}
 	if c.seen, err = Load[span.Set](records, seenKey); err == nil {
 		c.Accounts, err = Load[ledger.Account](records, accountsKey)
@@ -68,24 +71,44 @@ func (c *Context) Fresh(buyer string, o *Order) bool {
 	return o.Award != nil
 }
 
-// Timed notes how fast a fetch was, if it was long enough to tell.
-func (c *Context) Timed(site string, f Fetched) {
-	if f.Bytes >= 1<<20 && f.Took > 0 {
-		c.bandwidth[site] = float64(f.Bytes) / f.Took.Seconds()
+// Timed notes how fast files came, where there were enough to tell.
+func (c *Context) Timed(moves []Move) {
+	for _, m := range moves {
+		if m.Bytes < 1<<20 || m.Took <= 0 {
+			continue
+		}
+		rate := max(int64(float64(m.Bytes)/m.Took.Seconds()), 1)
+		rates := map[string]int64{m.From: (rate + cmp.Or(c.Bandwidth[m.From], rate)) / 2}
+		for _, site := range slices.Sorted(maps.Keys(c.Bandwidth)) {
+			if site != m.From && len(rates) < availability.MaxBandwidths {
+				rates[site] = c.Bandwidth[site]
+			}
+		}
+		c.Bandwidth = rates
 	}
 }
 
-// Transfer is how long some bytes should take to come from a site.
-func (c *Context) Transfer(site string, bytes int64) time.Duration {
-	if site == c.Site {
-		return 0
-	}
+// Speed is the bytes a second to expect from one site to another: as measured, else the other way, else a guess.
+func (c *Context) Speed(from, to string) float64 {
 	const assumed = 50e6
-	rate, measured := c.bandwidth[site]
-	if !measured {
-		rate = assumed
+	measured := func(from, to string) int64 {
+		if to == c.Site {
+			return c.Bandwidth[from]
+		}
+		return c.Reports[to].Bandwidth[from]
 	}
-	return time.Duration(min(max(float64(bytes), 0)/rate, MaxDuration.Seconds()) * float64(time.Second))
+	if from == to {
+		return math.Inf(1)
+	}
+	return float64(max(cmp.Or(measured(from, to), measured(to, from), assumed), 1))
+}
+
+// Transfer is how long some bytes should take to come from a site.
+func (c *Context) Transfer(site string, bytes int64) time.Duration { return Takes(bytes, c.Speed(site, c.Site)) }
+
+// Takes is the time for some bytes at a speed.
+func Takes(bytes int64, speed float64) time.Duration {
+	return time.Duration(min(max(float64(bytes), 0)/speed, MaxDuration.Seconds()) * float64(time.Second))
 }
 
 // Key is a contract's part of a record's key. Peer is the other party.

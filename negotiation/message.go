@@ -33,7 +33,29 @@ type Message struct {
 	// Petition asks for an agreement. It is repeated until a Standing answers it.
 	Petition bool      `msgpack:"petition,omitempty"`
 	Standing *Standing `msgpack:"standing,omitempty"`
+	// Keeping says that a seller keeps files for a job. Release is the buyer's word, asked for or not, that it need not.
+	Keeping *JobRef `msgpack:"keeping,omitempty"`
+	Release *JobRef `msgpack:"release,omitempty"`
+	Catalog []Copy  `msgpack:"catalog,omitempty"`
 }
+
+// JobRef names a job at a given buyer.
+type JobRef struct {
+	Epoch string `msgpack:"epoch"`
+	Job   uint64 `msgpack:"job"`
+}
+
+// Copy says where a data set lies, as User, or the operator, last said. With no Path it has been removed.
+type Copy struct {
+	Name    string `msgpack:"name"`
+	Site    string `msgpack:"site"`
+	User    string `msgpack:"user,omitempty"`
+	Path    string `msgpack:"path,omitempty"`
+	Version int64  `msgpack:"version"`
+}
+
+// MaxCopies bounds a catalog.
+const MaxCopies = 1500
 
 // Standing tells a partner's site how its owner stands with the sender. It is repeated every minute.
 type Standing struct {
@@ -72,6 +94,16 @@ type Terms struct {
 	// Tasks may start from StartIn after the award until StartWithin after it, or if that is zero for ever.
 	StartIn     time.Duration `msgpack:"start_in,omitempty"`
 	StartWithin time.Duration `msgpack:"start_within,omitempty"`
+	// Urgency orders the contracts of one job: the highest goes first.
+	Urgency time.Duration `msgpack:"urgency,omitempty"`
+	Follows *Follows      `msgpack:"follows,omitempty"`
+}
+
+// Follows ties each task to the one with the same number in an earlier contract of the same job. It starts once that has
+// succeeded, with its files in the folder As if that is set, and otherwise is returned.
+type Follows struct {
+	Contract int    `msgpack:"contract"`
+	As       string `msgpack:"as,omitempty"`
 }
 
 // Period is when a contract's tasks may start, by one site's clock. Either end may be zero for none.
@@ -119,6 +151,8 @@ type Order struct {
 	// Cap is the most task time, in microseconds, that may be billed in all; money.Forever is no limit. Being a time, it
 	// passes through subcontractors unchanged.
 	Cap int64 `msgpack:"cap"`
+	// Suspended freezes the running tasks and starts no others.
+	Suspended bool `msgpack:"suspended,omitempty"`
 	// Lanes, if set, replaces that of the terms. It only rises.
 	Lanes int `msgpack:"lanes,omitempty"`
 	// Disown says that the buyer has no record of the contract: its disk was lost.
@@ -177,6 +211,8 @@ type Entry struct {
 	// Returned tasks never started. Declined is the reason, if the buyer had not asked for them.
 	Returned span.Set `msgpack:"returned,omitempty"`
 	Declined string   `msgpack:"declined,omitempty"`
+	// Lacking lists inputs that the seller could get nowhere, if that is why.
+	Lacking []blob.Sum `msgpack:"lacking,omitempty"`
 	// Lost tasks may have started, and are no longer running. Loss is what happened.
 	Lost span.Set `msgpack:"lost,omitempty"`
 	Loss string   `msgpack:"loss,omitempty"`
@@ -201,7 +237,7 @@ func (e *Entry) Micros() (micros int64) {
 
 // Weight is about how many bytes the entry adds to a message.
 func (e *Entry) Weight() int {
-	n := 64 + 16*(len(e.Returned)+len(e.Lost))
+	n := 64 + 16*(len(e.Returned)+len(e.Lost)) + 70*len(e.Lacking)
 	for i := range e.Results {
 		n += e.Results[i].Weight()
 	}

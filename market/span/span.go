@@ -130,3 +130,16 @@ func (s Set) First(n int) Set {
 
 // Last returns the n highest numbers of s, or all of them if there are fewer.
 func (s Set) Last(n int) Set { return s.Minus(s.First(s.Len() - max(n, 0))) }
+
+// Shift adds n to every number.
+func (s Set) Shift(n int) Set {
+	if n == 0 {
+		return s
+	}
+	out := slices.Clone(s)
+	for i := range out {
+		out[i].From += n
+		out[i].To += n
+	}
+	return out
+}

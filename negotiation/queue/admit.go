@@ -78,6 +78,9 @@ func (q *Queue) Admit(step *job.Step, attempt int, t Tenant) (*Class, *negotiati
 // lacks refuses what this kind of site cannot do at any size.
 func (q *Queue) lacks(step *job.Step) *negotiation.Refusal {
 	b := step.Batch
+	if name := step.LacksData(q.rules.Site); name != "" {
+		return negotiation.Never("it does not have the data set %s", name)
+	}
 	switch {
 	case b.Srun && q.rules.LRM != slurm:
 		return negotiation.Never("the job calls srun, and this site has no Slurm")

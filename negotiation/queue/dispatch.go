@@ -44,9 +44,16 @@ type Grant struct {
 type claim struct {
 	*Demand
 	order int
-	// left is how many more tasks it can be given, and share the weight of the cores that its job holds.
-	left  int
-	share *int
+	// left is how many more tasks it can be given.
+	left int
+	job  *standing
+}
+
+// standing is a job's place in the line: the weight of the cores that it holds, its last lease and its first demand.
+type standing struct {
+	share  int
+	served time.Time
+	order  int
 }
 
 func (a *claim) compare(b *claim) int {
@@ -56,22 +63,27 @@ func (a *claim) compare(b *claim) int {
 		}
 		return -1
 	}
-	return cmp.Or(cmp.Compare(*a.share, *b.share), a.Served.Compare(b.Served), cmp.Compare(a.order, b.order))
+		if a.job != b.job {
+			return cmp.Or(cmp.Compare(a.job.share, b.job.share), a.job.served.Compare(b.job.served), cmp.Compare(a.job.order, b.job.order))
+		}
+		return cmp.Or(cmp.Compare(b.Urgency, a.Urgency), cmp.Compare(a.order, b.order))
 }
 
 // claims returns the demands that want slots, with the job that holds the fewest cores first, and those on spare
 // capacity last.
 func claims(now time.Time, demands []*Demand, pilots []*Pilot) []*claim {
-	shares, leased := map[string]*int{}, map[*Demand]int{}
-	share := func(job string) *int {
-		if shares[job] == nil {
-			shares[job] = new(int)
+	jobs, leased := map[string]*standing{}, map[*Demand]int{}
+	for i, d := range demands {
+		if jobs[d.Job] == nil {
+			jobs[d.Job] = &standing{order: i}
 		}
-		return shares[job]
+		if d.Served.After(jobs[d.Job].served) {
+			jobs[d.Job].served = d.Served
+		}
 	}
 	for _, p := range pilots {
 		for _, l := range p.Loads {
-			*share(l.Demand.Job) += l.weight(now) * l.Demand.Need.CPUs
+			jobs[l.Demand.Job].share += l.weight(now) * l.Demand.Need.CPUs
 			leased[l.Demand] += l.Tasks
 		}
 	}
@@ -82,7 +94,7 @@ func claims(now time.Time, demands []*Demand, pilots []*Pilot) []*claim {
 			left = min(left, d.Lanes-leased[d])
 		}
 		if left > 0 && d.Class != nil && d.Ready {
-			out = append(out, &claim{d, i, left, share(d.Job)})
+			out = append(out, &claim{d, i, left, jobs[d.Job]})
 		}
 	}
 	slices.SortFunc(out, (*claim).compare)
@@ -118,7 +130,7 @@ func (q *Queue) Dispatch(now time.Time, demands []*Demand, pilots []*Pilot) []Gr
 	clear(q.wanted)
 	var grants []Grant
 	places := map[Grant]int{}
-	for line := claims(now, demands, pilots); len(line) > 0; {
+	for line := claims(now, demands, pilots); len(line) > 0 && (len(rooms) > 0 || line[0].job.share == 0); {
 		c := line[0]
 		// Short tasks go half a slot's horizon at a time, which keeps leases few.
 		tasks := min(c.left, max(whole/2/c.weight(), 1))
@@ -147,14 +159,20 @@ func (q *Queue) Dispatch(now time.Time, demands []*Demand, pilots []*Pilot) []Gr
 			places[key], grants = len(grants), append(grants, key)
 		}
 		grants[places[key]].Tasks += tasks
-		*c.share += need.CPUs
+		c.job.share += need.CPUs
 		if c.left -= tasks; c.left == 0 {
 			line = line[1:]
-			continue
 		}
-		behind, _ := slices.BinarySearchFunc(line[1:], c, (*claim).compare)
-		copy(line, line[1:behind+1])
-		line[behind] = c
+		// The job's claims stand together, and move back together.
+		own := 0
+		for own < len(line) && line[own].job == c.job {
+			own++
+		}
+		if behind, _ := slices.BinarySearchFunc(line[own:], c, (*claim).compare); own > 0 && behind > 0 {
+			moved := slices.Clone(line[:own])
+			copy(line, line[own:own+behind])
+			copy(line[behind:], moved)
+		}
 	}
 	return grants
 }
@@ -178,7 +196,7 @@ func (r *room) fits(need job.Resources, takes time.Duration) bool {
 // keep holds room for a job that has nothing running, in the pilot where its task should fit first, or else in the
 // machine that the pilots share.
 func (q *Queue) keep(now time.Time, c *claim, rooms []*room, machine *room) {
-	if *c.share > 0 {
+	if c.job.share > 0 {
 		return
 	}
 	if machine != nil {

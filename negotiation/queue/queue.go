@@ -59,6 +59,8 @@ type Demand struct {
 	TaskTime time.Duration
 	// Eager is set if TaskTime was measured and more tasks may be leased than can run at once.
 	Eager bool
+	// Urgency orders the demands of one job.
+	Urgency time.Duration
 	// Served is when the contract last got a lease.
 	Served time.Time
 }

@@ -74,6 +74,7 @@ func (s *Seller) restoreAllocations(now time.Time, records negotiation.Reader) e
 			if s.cancelLeased(l, c.Cancelled); l.Capped {
 				s.cancelLeased(l, l.Tasks)
 			}
+			s.tell(a, work.Order{Pause: &work.Pause{Lease: l.ID, On: c.Suspended}})
 			if l.Releasing {
 				s.tell(a, work.Order{Release: l.ID})
 			}
@@ -215,6 +216,7 @@ func (s *Seller) end(now time.Time, a *allocation, n News) {
 	for _, l := range slices.Clone(a.Leases) {
 		c := l.contract
 		c.draft.Lost, c.draft.Loss = c.draft.Lost.Union(l.Tasks), negotiation.Clip("its allocation ended: "+reason)
+		s.abandon(c, l.Tasks)
 		s.take(l, l.Tasks)
 		s.lost(c, reason)
 	}

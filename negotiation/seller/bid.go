@@ -29,7 +29,10 @@ func (s *Seller) Offer(now time.Time, buyer string, r *negotiation.Request, foun
 	owed, transfer := 0, s.Transfer(buyer, r.Bytes-found.Cached)
 	for _, c := range s.line {
 		if c.demand.Job == d.Job && c.Buyer == buyer {
-			ours, pace, owed, transfer = append(ours, &c.demand), pace.plus(c.pace(now)), owed+c.Owed, 0
+			ours, owed, transfer = append(ours, &c.demand), owed+c.Owed, 0
+			if c.terms.Step.Name == r.Step.Name {
+ pace = pace.plus(c.pace(now))
+}
 		}
 	}
 	o.Holding = max(queue.Unstarted(ours, pilots)-owed, 0)

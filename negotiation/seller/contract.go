@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/souk/souk/market/job"
 	"github.com/souk/souk/market/ledger"
 	"github.com/souk/souk/market/money"
 	"github.com/souk/souk/market/span"
@@ -25,6 +26,10 @@ type contract struct {
 	Heard     uint64   `msgpack:"heard"`
 	Held      span.Set `msgpack:"held,omitempty"`
 	Cancelled span.Set `msgpack:"cancelled,omitempty"`
+	// Blocked tasks are held too, but wait for those that they follow. Feeds counts the records of what those made.
+	Blocked span.Set `msgpack:"blocked,omitempty"`
+	Feeds   int      `msgpack:"feeds,omitempty"`
+	Suspended bool `msgpack:"suspended,omitempty"`
 	// Recall is the number of the last recall, and Owed how many tasks it may still take.
 	Recall int `msgpack:"recall,omitempty"`
 	Owed   int `msgpack:"owed,omitempty"`
@@ -52,6 +57,13 @@ type contract struct {
 	allowed, wants int64
 	// guessed is set while the task time rests on nothing, and early until the period begins.
 	guessed, early bool
+	// followers are the contracts that follow this one. Fed is the input that each task got from the one that it follows,
+	// and unsaved those of them that are not stored yet.
+	followers []*contract
+	fed       map[int]job.Input
+	unsaved   []job.TaskInput
+	// folder is the Key of its leases.
+	folder string
 	// ran names the allocations that the audit has for it.
 	ran []work.Tag
 
@@ -79,7 +91,8 @@ type contract struct {
 
 func (s *Seller) add(c *contract) {
 	t := &c.terms
-	c.demand = queue.Demand{Job: t.Origin.Key(), Need: t.Step.Need, Lanes: cmp.Or(c.Lanes, t.Lanes)}
+	c.demand = queue.Demand{Job: t.Origin.Key(), Need: t.Step.Need, Lanes: cmp.Or(c.Lanes, t.Lanes), Urgency: t.Urgency}
+	c.folder = folderKey(t)
 	c.sent = c.Received
 	c.resend.Ring = func(time.Time) {
 		c.sent = c.Received
@@ -100,12 +113,20 @@ func (s *Seller) restoreContracts(records negotiation.Reader) error {
 		s.setAside(c, c.Worked)
 		s.fetch(c)
 		s.news.Add(c)
+		if err := s.restoreFeeds(records, c); err != nil {
+			return err
+		}
 		return negotiation.Each(records, entriesKey+c.key+"/", func(_ string, e *negotiation.Entry) error {
 			c.entries, c.kept = append(c.entries, *e), c.kept.plus(e, 1)
 			return nil
 		})
 	})
 	slices.SortFunc(s.line, func(a, b *contract) int { return cmp.Compare(a.Rank, b.Rank) })
+	for _, c := range s.line {
+		if leader := s.leader(c); leader != nil {
+			leader.followers = append(leader.followers, c)
+		}
+	}
 	return err
 }
 
@@ -133,6 +154,12 @@ func (s *Seller) Order(now time.Time, buyer string, o *negotiation.Order, refusa
 	c.Cap = max(o.Cap, min(c.Cap, c.committed(now)))
 	c.Lanes, c.demand.Lanes = o.Lanes, cmp.Or(o.Lanes, c.terms.Lanes)
 	s.cancel(c, o.Cancelled)
+	if c.Suspended != o.Suspended {
+		c.Suspended, s.Out.Urgent = o.Suspended, true
+		for _, l := range c.leases {
+			s.tell(l.allocation, work.Order{Pause: &work.Pause{Lease: l.ID, On: c.Suspended}})
+		}
+	}
 	if o.Recall.Number > c.Recall {
 		c.Recall, c.Owed, s.Out.Urgent = o.Recall.Number, o.Recall.Count, true
 		s.repay(c)
@@ -177,6 +204,7 @@ func (s *Seller) accept(now time.Time, buyer string, o *negotiation.Order, refus
 	default:
 		c.take(sale.class)
 		c.Price, c.Priced, c.Ready = sale.price, sale.priced, len(t.Step.Files()) == 0
+		s.follow(c)
 		s.fetch(c)
 	}
 	return c
@@ -187,7 +215,10 @@ func (c *contract) take(class *queue.Class) {
 }
 
 // open counts the tasks that have not been settled.
-func (c *contract) open() int { return c.Held.Len() + c.leased() }
+func (c *contract) open() int { return c.Held.Len() + c.Blocked.Len() + c.leased() }
+
+// unleased is the tasks that no agent has.
+func (c *contract) unleased() span.Set { return c.Held.Union(c.Blocked) }
 
 func (c *contract) leased() (n int) {
 	for _, l := range c.leases {
@@ -216,15 +247,17 @@ func (s *Seller) touch(c *contract) {
 func (s *Seller) giveBack(c *contract, tasks span.Set) {
 	if !tasks.Empty() {
 		c.Held, c.draft.Returned = c.Held.Minus(tasks), c.draft.Returned.Union(tasks)
+		c.Blocked = c.Blocked.Minus(tasks)
 		s.touch(c)
+		s.abandon(c, tasks)
 		s.Out.Urgent = true
 	}
 }
 
 func (s *Seller) decline(c *contract, reason string) {
-	if !c.Held.Empty() {
+	if tasks := c.unleased(); !tasks.Empty() {
 		c.draft.Declined = negotiation.Clip(reason)
-		s.giveBack(c, c.Held)
+		s.giveBack(c, tasks)
 	}
 }
 
@@ -238,7 +271,7 @@ func (s *Seller) lost(c *contract, reason string) {
 
 // repay gives the buyer the held tasks that its recall is still owed.
 func (s *Seller) repay(c *contract) {
-	tasks := c.Held.Last(c.Owed)
+	tasks := c.unleased().Last(c.Owed)
 	c.Owed -= tasks.Len()
 	s.giveBack(c, tasks)
 }
@@ -248,7 +281,7 @@ func (s *Seller) cancel(c *contract, tasks span.Set) {
 		return
 	}
 	c.Cancelled, s.Out.Urgent = c.Cancelled.Union(tasks), true
-	s.giveBack(c, c.Held.Intersect(tasks))
+	s.giveBack(c, c.unleased().Intersect(tasks))
 	for _, l := range c.leases {
 		s.cancelLeased(l, tasks)
 	}
@@ -264,9 +297,9 @@ func (s *Seller) disown(c *contract) {
 }
 
 func (s *Seller) fetch(c *contract) {
-	if !c.Ready && !c.fetching && !c.Held.Empty() {
+	if !c.Ready && !c.fetching && c.open() > 0 {
 		c.fetching = true
-		s.Out.Fetches = append(s.Out.Fetches, negotiation.Fetch{Site: c.Buyer, Contract: c.ID, Inputs: true, Files: c.terms.Step.Files()})
+		s.Out.Fetches = append(s.Out.Fetches, negotiation.Fetch{Site: c.Buyer, Contract: c.ID, Inputs: true, Files: c.terms.Step.Files(), From: s.holders(c)})
 	}
 }
 
@@ -282,6 +315,7 @@ func (s *Seller) Fetched(now time.Time, f negotiation.Fetch, end negotiation.Fet
 	case end.Failure == "":
 		c.Ready, s.Out.Urgent = true, true
 	case len(end.Missing) > 0:
+		c.draft.Lacking = end.Missing[:min(len(end.Missing), 1000)]
 		s.decline(c, "it could not get the inputs: "+end.Failure)
 	default:
 		s.Clock.Set(&c.refetch, now.Add(negotiation.Resend(c.fetchFailures)))
@@ -307,6 +341,8 @@ func (s *Seller) waits(now time.Time, c *contract) string {
 	switch {
 	case c.Held.Empty():
 		return ""
+	case c.Suspended:
+		return "it is suspended"
 	case c.early:
 		return negotiation.Early
 	case !c.Ready && c.fetchFailure != "":

@@ -68,12 +68,13 @@ func (s *Seller) refresh(now time.Time) {
 				s.decline(c, reason)
 			}
 		}
-		d.Ready = c.Ready && kept[c.Buyer].inline < maxKeptInline && kept[c.Buyer].files < maxKeptFiles
+		d.Ready = c.Ready && !c.Suspended && kept[c.Buyer].inline < maxKeptInline && kept[c.Buyer].files < maxKeptFiles
 		if c.Ran.Attempts > 0 || len(c.leases) > 0 || d.TaskTime == 0 {
 			d.TaskTime, c.guessed = s.taskTime(step, c.pace(now), c.terms.TaskTime)
 		}
 		// If an agent dies, all that it was given may have started. That must be little where it cannot be run again.
-		d.Eager = c.Ran.Attempts > 0 && step.Repeatable() && (d.Class == nil || !d.Class.Own) && !shared
+		timed := c.Ran.Attempts > 0 || step.Name != "" && c.terms.TaskTime > 0
+		d.Eager = timed && step.Repeatable() && (d.Class == nil || !d.Class.Own) && !shared
 		for _, l := range c.leases {
 			if l.Ahead && (shared || now.Sub(l.At) > 3*queue.Horizon) {
 				s.release(l)
@@ -106,7 +107,7 @@ func (s *Seller) keepPeriod(now time.Time, c *contract) {
 	case now.Before(c.Period.Until):
 		s.Clock.SetBy(&s.review, c.Period.Until)
 	default:
-		s.giveBack(c, c.Held)
+		s.giveBack(c, c.unleased())
 		for _, l := range c.leases {
 			if l.Ahead {
 				s.release(l)
@@ -147,9 +148,9 @@ func (s *Seller) dispatch(now time.Time) {
 func (s *Seller) tellLease(l *lease) {
 	c := l.contract
 	step := c.terms.Step
-	step.Need = c.demand.Need
+	step.Need, step.Each = c.demand.Need, c.inputsOf(l.Tasks)
 	s.tell(l.allocation, work.Order{Lease: &work.Lease{
-		ID: l.ID, Key: c.demand.Job, Job: c.terms.Job, JobNumber: c.terms.Origin.Job, JobName: c.terms.JobName,
+		ID: l.ID, Key: c.folder, Job: c.terms.Job, JobNumber: c.terms.Origin.Job, JobName: c.terms.JobName,
 		Step: step, Tasks: l.Tasks, Attempt: c.terms.Attempt, Limit: l.Limit,
 	}})
 }
@@ -181,7 +182,7 @@ func (s *Seller) take(l *lease, tasks span.Set) {
 	}
 	is := func(o *lease) bool { return o == l }
 	c.leases, a.Leases = slices.DeleteFunc(c.leases, is), slices.DeleteFunc(a.Leases, is)
-	if len(c.leases) == 0 && c.Held.Empty() {
+	if c.open() == 0 {
 		s.Out.Urgent = true
 		if c.Ran.Attempts > 0 {
 			s.history.note(&c.terms.Step, c.Ran.Mean())

@@ -32,6 +32,7 @@ const (
 	termsKey       = "seller/terms/"
 	entriesKey     = "seller/entry/"
 	allocationsKey = "seller/allocation/"
+	feedsKey = "seller/feed/"
 	countersKey    = "seller/counters"
 )
 
@@ -56,6 +57,10 @@ type Seller struct {
 	line        []*contract
 	allocations []*allocation
 
+	// keeping is the jobs whose files it keeps.
+	keeping map[string]keeping
+	asking  negotiation.Alarm
+
 	// unsettled is set when the queue should be run at the end of the batch.
 	unsettled     bool
 	review        negotiation.Alarm
@@ -71,6 +76,9 @@ func Open(now time.Time, desk *partner.Desk, config Config, records negotiation.
 	}
 	s.review.Ring = func(time.Time) { s.unsettled = true }
 	if _, err := negotiation.Get(records, countersKey, &s.counters); err != nil {
+		return nil, err
+	}
+	if err := s.restoreKeeping(now, records); err != nil {
 		return nil, err
 	}
 	if err := s.restoreContracts(records); err != nil {
@@ -147,6 +155,9 @@ func (s *Seller) Files() []blob.Ref {
 	var refs []blob.Ref
 	for _, c := range s.line {
 		refs = append(refs, c.terms.Step.Files()...)
+		for _, in := range c.fed {
+			refs = append(refs, blob.Files(in.Content)...)
+		}
 		refs = append(refs, c.results()...)
 	}
 	return refs

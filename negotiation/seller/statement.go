@@ -72,13 +72,17 @@ func (s *Seller) store(now time.Time, c *contract) {
 	if c.Disowned {
 		s.drop(c, c.Received+len(c.entries))
 	}
-	if !c.Held.Empty() || len(c.leases) > 0 || len(c.entries) > 0 {
+	if c.open() > 0 || len(c.entries) > 0 {
+		s.storeFeeds(c)
 		negotiation.Put(&s.Out, contractsKey+c.key, c)
 		return
 	}
 	s.desk.Close(now, c.key, &c.Entry, c.terms.Rate, c.Worked)
 	s.Out.Delete(contractsKey + c.key)
 	s.Out.Delete(termsKey + c.key)
+	for n := range c.Feeds {
+		s.Out.Delete(c.feedKey(n))
+	}
 	s.Clock.Clear(&c.resend)
 	s.Clock.Clear(&c.refetch)
 	delete(s.contracts, c.key)
@@ -133,6 +137,8 @@ func (s *Seller) settle(now time.Time, l *lease, r work.Result) {
 		s.lost(c, r.Note)
 	case work.Cancelled, work.Capped:
 	}
+	s.keep(now, c, &r)
+	s.lead(c, &r)
 	c.draft.Results = append(c.draft.Results, r)
 }
 
