@@ -116,7 +116,7 @@ func fullSpec() Spec {
 				NTasks: 1, Nodes: 2, GPUType: "g", Own: true, Exclusive: true, Srun: true, Sbatch: []string{"o"}, Container: "i",
 				Partition: BySite{"": "p"}, Account: BySite{"": "a"}, QOS: BySite{"": "q"}, Constraint: BySite{"": "c"},
 			},
-			Inputs: []Input{{"p", 0o100, true, blob.Inline([]byte("x"))}}, Fetch: []string{"f"}, Env: []string{"e"},
+			Inputs: []Input{{Path: "p", Mode: 0o100, Folder: true, Content: blob.Inline([]byte("x"))}}, Fetch: []string{"f"}, Env: []string{"e"},
 			Chdir: "/d", Stdout: "o", Stderr: "e", Append: true, Retries: 3, NoRequeue: true,
 		}},
 	}

@@ -60,5 +60,8 @@ func (d Dependency) check() error {
 	if id.HasIndex {
 		return fmt.Errorf("%q is one task, and a job can wait only for a whole job; remove the index", d.Job)
 	}
+	if id.Step != "" {
+		return fmt.Errorf("%q is one step, and a job can wait only for a whole job; remove the step's name", d.Job)
+	}
 	return err
 }

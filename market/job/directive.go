@@ -62,7 +62,7 @@ func (r *request) readDirectives(text string) ([]use, error) {
 		}
 		body = append(body, line...)
 	}
-	r.draft.Script = body
+	r.files.Script = body
 	return uses, nil
 }
 

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"io/fs"
 	"maps"
 	"path"
 	"slices"
@@ -33,23 +34,14 @@ type Source struct {
 	// Dir is the user's working folder, as an absolute path.
 	Dir       string
 	LookupEnv func(key string) (string, bool)
-	// ReadFile reads the file that --each-line names.
+	// ReadFile reads the file that --each-line names, or a workflow's component. A relative path starts from Dir.
 	ReadFile func(path string) ([]byte, error)
+	// ReadDir lists a folder for --send-each, sorted by name as by os.ReadDir. The path is absolute.
+	ReadDir func(path string) ([]fs.DirEntry, error)
 	// ReadPolicy reads the file that --policy names. The absolute path is empty if it cannot be read again, as a pipe cannot.
 	ReadPolicy func(path string) (text, absolute string, err error)
 	// Now is the time, in the user's zone.
 	Now time.Time
-}
-
-// Draft is a job whose files are still to be stored.
-type Draft struct {
-	Spec Spec
-	// Send is the paths, as typed, that become the step's Inputs.
-	Send []string
-	// Script becomes the step's Script.Body, and Lines its Lines.
-	Script, Lines []byte
-	// Ignored names each directive that has no effect, with its place and the reason.
-	Ignored []string
 }
 
 // layer is where an option was written. A higher layer overrides a lower one.
@@ -97,6 +89,7 @@ type request struct {
 	source  Source
 	draft   Draft
 	step    Step
+	files   StepFiles
 	shape   shape
 	remarks []remark
 
@@ -220,7 +213,7 @@ func (r *request) settleTasks() error {
 	if err != nil {
 		return r.eachLine.wrap(err)
 	}
-	r.draft.Lines, r.step.Array = lines, Array{{Count: n, Stride: 1}}
+	r.files.Lines, r.step.Array = lines, Array{{Count: n, Stride: 1}}
 	return nil
 }
 
@@ -298,7 +291,7 @@ func (r *request) settleBatch() error {
 
 func (r *request) finish() (Draft, error) {
 	d := r.draft
-	d.Spec.Steps = []Step{r.step}
+	d.Spec.Steps, d.Steps = []Step{r.step}, []StepFiles{r.files}
 
 	// Check a copy in which a stand-in takes the place of the script, which is not stored yet.
 	trial := d.Spec

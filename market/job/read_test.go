@@ -66,7 +66,7 @@ func wantError(t *testing.T, err error, parts ...string) {
 
 func TestCommandWithDefaults(t *testing.T) {
 	d, _ := mustRead(t, source(""))
-	wantEqual(t, d, Draft{Spec: Spec{Name: "true", Steps: []Step{{Command: []string{"/bin/true"}, Need: Resources{CPUs: 1}}}}})
+	wantEqual(t, d, Draft{Steps: []StepFiles{{}}, Spec: Spec{Name: "true", Steps: []Step{{Command: []string{"/bin/true"}, Need: Resources{CPUs: 1}}}}})
 }
 
 func TestFlags(t *testing.T) {
@@ -75,7 +75,8 @@ func TestFlags(t *testing.T) {
 		"exclusive=true", "container=x.sif", "each-line=lines", "array=%5", "send=a", "send=b c", "fetch=./out/**",
 		"into=results", "output=o", "error=e", "env=B=1,2=3", "env=MINE", "env=A=", "sites=lyon,oslo", "plan=Cheapest",
 		"estimate=70s,oslo=2m", "dependency=afterok:lyon-1:last,7", "retries=3", "no-requeue=true"))
-	wantEqual(t, d, Draft{Send: []string{"a", "b c"}, Lines: []byte("a\nb\n"), Spec: Spec{
+	files := StepFiles{Send: []Path{{"a", "/home/ann", "--send"}, {"b c", "/home/ann", "--send"}}, Lines: []byte("a\nb\n")}
+	wantEqual(t, d, Draft{Steps: []StepFiles{files}, Spec: Spec{
 		Name: "fit", Sites: []string{"lyon", "oslo"}, Wishes: Wishes{Plan: "cheapest"}, Into: "/home/ann/results",
 		After: []Dependency{{When: AfterOK, Job: "lyon-1"}, {When: AfterOK, Job: "last"}, {When: AfterAny, Job: "7"}},
 		Steps: []Step{{
@@ -163,7 +164,7 @@ true`
 		Script: &Script{Name: "job.sh", Sbatch: true}, Need: Resources{4, 100, 1}, Time: 90,
 		Env: []string{"A=souk", "B=flag", "C=sbatch", "MINE=ann's"},
 	})
-	wantEqual(t, d.Send, []string{"a", "b"})
+	wantEqual(t, []string{d.Steps[0].Send[0].Name, d.Steps[0].Send[1].Name}, []string{"a", "b"})
 }
 
 func TestWhereAScriptRuns(t *testing.T) {
@@ -335,12 +336,12 @@ func TestScriptsAsPeopleSaveThem(t *testing.T) {
 	for name, data := range savedForms("#!/bin/bash -l\n\u00a0\n#SBATCH\u00a0-J é -c 2\u00a0\necho 'a\u00a0b'\n") {
 		t.Run(name, func(t *testing.T) {
 			d, s := mustRead(t, source(string(data)))
-			wantEqual(t, string(d.Script), "#!/bin/bash -l\n \n#SBATCH -J é -c 2 \necho 'a\u00a0b'\n")
+			wantEqual(t, string(d.Steps[0].Script), "#!/bin/bash -l\n \n#SBATCH -J é -c 2 \necho 'a\u00a0b'\n")
 			wantEqual(t, fmt.Sprint(d.Spec.Name, s.Need.CPUs), "é2")
 		})
 	}
 	d, _ := mustRead(t, source("# caf\xe9\ntrue"))
-	wantEqual(t, string(d.Script), "#!/bin/sh\n# caf\xe9\ntrue")
+	wantEqual(t, string(d.Steps[0].Script), "#!/bin/sh\n# caf\xe9\ntrue")
 }
 
 func TestFilesThatAreNotScripts(t *testing.T) {
@@ -378,13 +379,13 @@ func FuzzRead(f *testing.F) {
 	f.Add("#SBATCH -G 4 --ntasks-per-gpu 2 --gpus-per-task 1 --cpus-per-gpu 3 --mincpus 5 --mem-per-gpu 1 -N 1-3 -x a\n")
 	f.Fuzz(func(t *testing.T, script string) {
 		d, err := Read(source(script + "\n"))
-		if err != nil || len(d.Script) > blob.MaxInline {
+		if err != nil || len(d.Steps[0].Script) > blob.MaxInline {
 			return
 		}
-		again, _ := mustRead(t, source(string(d.Script)))
+		again, _ := mustRead(t, source(string(d.Steps[0].Script)))
 		wantEqual(t, again.Spec, d.Spec)
 		s := &d.Spec.Steps[0]
-		s.Script.Body, s.Lines = blob.Inline(d.Script), blob.Inline(d.Lines)
+		s.Script.Body, s.Lines = blob.Inline(d.Steps[0].Script), blob.Inline(d.Steps[0].Lines)
 		if err := d.Spec.Check(); err != nil {
 			t.Error(err)
 		}

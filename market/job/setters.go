@@ -123,7 +123,7 @@ func setArray(r *request, u use) (err error) {
 
 func addSend(r *request, u use) error {
 	r.send = u
-	r.draft.Send = append(r.draft.Send, u.value)
+	r.files.Send = append(r.files.Send, Path{u.value, r.source.Dir, u.place})
 	return nil
 }
 

@@ -62,7 +62,12 @@ func describe(ctx context.Context, draft job.Draft, dir string) (job.Spec, []con
 	spec := draft.Spec
 	spec.Steps = slices.Clone(spec.Steps)
 	step := &spec.Steps[0]
-	sources, err := locate(draft.Send, dir)
+	files := draft.Steps[0]
+	var send []string
+	for _, p := range files.Send {
+		send = append(send, p.Name)
+	}
+	sources, err := locate(send, dir)
 	if err != nil {
 		return spec, nil, &InputError{err}
 	}
@@ -70,10 +75,10 @@ func describe(ctx context.Context, draft job.Draft, dir string) (job.Spec, []con
 	var contents []content
 	if step.Script != nil {
 		step.Script = new(*step.Script)
-		contents = append(contents, content{step.Script.Name, writeBytes(draft.Script), &step.Script.Body})
+		contents = append(contents, content{step.Script.Name, writeBytes(files.Script), &step.Script.Body})
 	}
-	if len(draft.Lines) > 0 {
-		contents = append(contents, content{"the lines", writeBytes(draft.Lines), &step.Lines})
+	if len(files.Lines) > 0 {
+		contents = append(contents, content{"the lines", writeBytes(files.Lines), &step.Lines})
 	}
 	step.Inputs = make([]job.Input, len(sources))
 	for i, s := range sources {

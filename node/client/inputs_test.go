@@ -19,7 +19,11 @@ import (
 
 func sending(paths ...string) job.Draft {
 	step := job.Step{Command: []string{"true"}, Need: job.Resources{CPUs: 1}}
-	return job.Draft{Spec: job.Spec{Steps: []job.Step{step}}, Send: paths}
+	var files job.StepFiles
+	for _, p := range paths {
+		files.Send = append(files.Send, job.Path{Name: p})
+	}
+	return job.Draft{Spec: job.Spec{Steps: []job.Step{step}}, Steps: []job.StepFiles{files}}
 }
 
 func TestWhereInputsLand(t *testing.T) {
@@ -65,8 +69,8 @@ func TestUploadSendsOnlyWhatIsLargeAndLacking(t *testing.T) {
 	big := strings.Repeat("x", blob.MaxInline+1)
 	dir := tree(t, map[string]string{"small": "s", "big": big, "same": big, "folder/f": big})
 	draft := sending("small", "big", "same", "folder")
-	draft.Spec.Steps[0].Script, draft.Script = &job.Script{Name: "s.sh"}, []byte("#!/bin/sh\n")
-	draft.Lines = []byte("one\n")
+	draft.Spec.Steps[0].Script, draft.Steps[0].Script = &job.Script{Name: "s.sh"}, []byte("#!/bin/sh\n")
+	draft.Steps[0].Lines = []byte("one\n")
 	for range 2 {
 		spec, err := c.Upload(t.Context(), draft, dir)
 		must(t, err)
