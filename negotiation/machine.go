@@ -104,7 +104,9 @@ func (c *Context) Speed(from, to string) float64 {
 }
 
 // Transfer is how long some bytes should take to come from a site.
-func (c *Context) Transfer(site string, bytes int64) time.Duration { return Takes(bytes, c.Speed(site, c.Site)) }
+func (c *Context) Transfer(site string, bytes int64) time.Duration {
+	return Takes(bytes, c.Speed(site, c.Site))
+}
 
 // Takes is the time for some bytes at a speed.
 func Takes(bytes int64, speed float64) time.Duration {

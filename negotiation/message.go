@@ -14,6 +14,7 @@
 package negotiation
 
 import (
+	"slices"
 	"time"
 
 	"github.com/souk/souk/market/access"
@@ -193,11 +194,33 @@ type Statement struct {
 // MaxUnfetched bounds the bytes of a contract's entries that wait for their files; an honest seller's window is smaller.
 const MaxUnfetched = 8 << 20
 
-// The Waits that machines act on: a contract can start nothing more under its cap, or its period has not begun.
+// The Waits that machines act on: a contract can start nothing more under its cap, its period has not begun, or
+// its tasks follow others.
 const (
+	Following = "its tasks wait for the step before"
 	AtCap = "it has used up its part of the budget"
 	Early = "it holds the tasks until they may begin"
 )
+
+// Shift returns the statement with n added to the number of every task.
+func (s *Statement) Shift(n int) *Statement {
+	if n == 0 {
+		return s
+	}
+	out := *s
+	out.Running, out.Entries = slices.Clone(s.Running), slices.Clone(s.Entries)
+	for i := range out.Running {
+		out.Running[i].Task += n
+	}
+	for i := range out.Entries {
+		e := &out.Entries[i]
+		e.Returned, e.Lost, e.Results = e.Returned.Shift(n), e.Lost.Shift(n), slices.Clone(e.Results)
+		for k := range e.Results {
+			e.Results[k].Task += n
+		}
+	}
+	return &out
+}
 
 // Started is a running task.
 type Started struct {

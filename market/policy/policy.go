@@ -249,3 +249,18 @@ func (p *Policy) Survey(now time.Time, s *Site) classad.Env {
 	env.Target = env.Target.With(classad.NewAd(map[string]classad.Value{"slots": {}, "start_in": {}, "task_time": {}}).Attrs()...)
 	return env
 }
+
+// Requiring returns the policy with one more requirement, which has been checked, or itself if there is none.
+func (p *Policy) Requiring(expression string) *Policy {
+	if expression == "" {
+		return p
+	}
+	require, err := parseExpr(expression)
+	if err != nil {
+		// A call that could only give error: no site meets that.
+		require, _ = parseExpr("false")
+	}
+	narrower := *p
+	narrower.requires = append(slices.Clip(p.requires), require)
+	return &narrower
+}

@@ -2,7 +2,6 @@ package buyer
 
 import (
 	"cmp"
-	"maps"
 	"slices"
 	"time"
 
@@ -131,8 +130,8 @@ func (b *Buyer) fundAll() {
 		p := &purse{left: b.allowance(user)}
 		var aside money.Amount
 		var jobs []*Job
-		for _, number := range slices.Sorted(maps.Keys(b.jobs)) {
-			if j := b.jobs[number]; j.User == user {
+		for _, j := range b.sortedJobs() {
+			if j.User == user {
 				jobs, aside = append(jobs, j), aside.Plus(j.aside())
 			}
 		}
@@ -160,7 +159,7 @@ func (b *Buyer) fund(j *Job, p *purse) {
 	if j.onTrial() {
 		own = min(own, left(j.policy.TestBudget, j.Cost()))
 	}
-	var needs money.Amount
+	needs := j.flow.needsLater()
 	for _, c := range j.contracts {
 		needs = needs.Plus(c.need())
 	}
@@ -215,7 +214,7 @@ func (b *Buyer) capHeard(c *contract, s *negotiation.Statement) {
 
 // broke reports whether every contract of the job stands at its cap, with no change on its way.
 func (j *Job) broke() bool {
-	return len(j.contracts) > 0 && !slices.ContainsFunc(j.contracts, func(c *contract) bool {
-		return c.waits != negotiation.AtCap || c.heard < c.Version || len(c.arrived) > 0
+	return slices.ContainsFunc(j.contracts, func(c *contract) bool { return c.waits == negotiation.AtCap }) && !slices.ContainsFunc(j.contracts, func(c *contract) bool {
+		return c.waits != negotiation.AtCap && c.waits != negotiation.Following || c.heard < c.Version || len(c.arrived) > 0
 	})
 }

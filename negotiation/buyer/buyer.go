@@ -8,6 +8,7 @@
 package buyer
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"slices"
@@ -22,6 +23,9 @@ import (
 const (
 	jobsKey      = "buyer/job/"
 	specsKey     = "buyer/spec/"
+	stepsKey = "buyer/steps/"
+	eachKey = "buyer/each/"
+	retryableKey = "buyer/retryable/"
 	liveKey      = "buyer/live/"
 	tasksKey     = "buyer/task/"
 	filesKey     = "buyer/file/"
@@ -44,6 +48,13 @@ type Buyer struct {
 	awarded   map[string]int
 	spent     map[string]money.Amount
 
+	// lostAfter is how long a site may be away before its work is given up, or zero for ever. Away is how long each has been.
+	lostAfter time.Duration
+	away      map[string]time.Duration
+	looked    time.Time
+	// retryable has the end of each workflow that did not succeed, for which sellers go on keeping files.
+	retryable map[string]time.Time
+
 	jobs map[uint64]*Job
 	// gated is the jobs that wait for others, oldest first.
 	gated     []*Job
@@ -58,14 +69,16 @@ type Buyer struct {
 	due, urgent negotiation.Dirty[*Job]
 	// unfunded is the jobs whose money may need sharing out afresh.
 	changed, unfunded negotiation.Dirty[*Job]
+	// stirred is the workflows in which something may have become possible.
+	stirred negotiation.Dirty[*Job]
 	amended, news     negotiation.Dirty[*contract]
 }
 
 // Open returns the buyer as its records left it, and repeats its orders.
-func Open(desk *partner.Desk, records negotiation.Reader) (b *Buyer, err error) {
+func Open(desk *partner.Desk, lostAfter time.Duration, records negotiation.Reader) (b *Buyer, err error) {
 	b = &Buyer{
 		Context: desk.Context, desk: desk, jobs: map[uint64]*Job{}, contracts: map[string]*contract{},
-		rounds: map[int64]*round{}, lag: map[string]time.Duration{},
+		rounds: map[int64]*round{}, lag: map[string]time.Duration{}, lostAfter: lostAfter, away: map[string]time.Duration{},
 	}
 	if _, err = negotiation.Get(records, countKey, &b.submitted); err != nil {
 		return nil, err
@@ -74,6 +87,9 @@ func Open(desk *partner.Desk, records negotiation.Reader) (b *Buyer, err error) 
 		return nil, err
 	}
 	if b.spent, err = negotiation.Load[money.Amount](records, spentKey); err != nil {
+		return nil, err
+	}
+	if b.retryable, err = negotiation.Load[time.Time](records, retryableKey); err != nil {
 		return nil, err
 	}
 	if err := negotiation.Each(records, liveKey, func(_ string, number *uint64) error {
@@ -85,18 +101,27 @@ func Open(desk *partner.Desk, records negotiation.Reader) (b *Buyer, err error) 
 	}); err != nil {
 		return nil, err
 	}
-	return b, negotiation.Each(records, contractsKey, func(_ string, c *contract) error {
+	err = negotiation.Each(records, contractsKey, func(_ string, c *contract) error {
 		if c.job = b.jobs[c.Job]; c.job == nil && !c.Open.Empty() {
 			return fmt.Errorf("a contract with %s holds tasks of job %s, of which there is no record", c.Seller, c.JobID)
 		}
 		b.add(c)
 		return nil
 	})
+	for _, j := range b.sortedJobs() {
+		err = cmp.Or(err, b.restoreFlow(records, j))
+	}
+	return b, err
+}
+
+func (b *Buyer) sortedJobs() []*Job {
+	return slices.SortedFunc(maps.Values(b.jobs), func(x, y *Job) int { return cmp.Compare(x.Number, y.Number) })
 }
 
 // Reached repeats at once what a seller that was out of reach has not confirmed.
 func (b *Buyer) Reached(now time.Time, seller string) {
 	delete(b.lag, seller)
+	delete(b.away, seller)
 	for _, c := range b.sortedContracts() {
 		if c.Seller == seller {
 			c.repeats = 0
@@ -108,10 +133,11 @@ func (b *Buyer) Reached(now time.Time, seller string) {
 
 // Opportunity tells the buyer that some site has more to offer than before.
 func (b *Buyer) Opportunity(now time.Time) {
-	for _, number := range slices.Sorted(maps.Keys(b.jobs)) {
-		if j := b.jobs[number]; j.placeable() {
-			b.Clock.SetBy(&j.review, later(now, j.reviewed.Add(minReview)))
+	for _, j := range b.sortedJobs() {
+		if j.placeable() {
+			b.Clock.SetBy(&j.review, later(now, j.reviewed.Add(max(minReview, j.flow.effort()))))
 		}
+		b.stir(j)
 	}
 }
 
@@ -122,20 +148,24 @@ func (b *Buyer) MembersChanged(now time.Time) {
 			b.close(now, c, "site "+c.Seller+" left the grid")
 		}
 	}
+	b.loseHolders(b.Foreign)
 }
 
 // Busy reports whether any job has not ended.
 func (b *Buyer) Busy() bool { return len(b.jobs) > 0 }
 
 // Pending reports whether Flush has anything to add.
-func (b *Buyer) Pending() bool { return b.changed.Len()+b.amended.Len()+b.news.Len() > 0 }
+func (b *Buyer) Pending() bool { return b.changed.Len()+b.stirred.Len()+b.amended.Len()+b.news.Len() > 0 }
 
 // maxRounds bounds the rounds of bids that jobs have open at once. It keeps a crowd of waiting jobs from all moving
 // to the same few free slots.
 const maxRounds = 16
 
-// Settle shares out budgets, and makes the batch urgent if a job is due to ask for bids.
-func (b *Buyer) Settle() {
+// Settle moves workflows on, shares out budgets, and makes the batch urgent if a job is due to ask for bids.
+func (b *Buyer) Settle(now time.Time) {
+	for j := range b.stirred.Drain {
+		b.advance(now, j)
+	}
 	b.fundAll()
 	b.Out.Urgent = b.Out.Urgent || b.urgent.Len()+b.due.Len() > 0 && len(b.rounds) < maxRounds
 }

@@ -1,9 +1,11 @@
 package buyer
 
 import (
+	"cmp"
 	"slices"
 	"time"
 
+	"github.com/souk/souk/market/graph"
 	"github.com/souk/souk/market/job"
 	"github.com/souk/souk/market/ledger"
 	"github.com/souk/souk/market/money"
@@ -29,6 +31,16 @@ type contract struct {
 	TaskTime    time.Duration          `msgpack:"task_time,omitempty"`
 	Period      negotiation.Period     `msgpack:"period"`
 	Entry       ledger.Entry           `msgpack:"entry"`
+	// Step is the step whose tasks it has. The seller numbers those from 0, and the buyer from Base.
+	Step int `msgpack:"step,omitempty"`
+	Base int `msgpack:"base,omitempty"`
+	// Awarded is the step as the seller gets it, where that differs from the job's, until the seller has answered.
+	// Lent is its files, if the seller is another owner.
+	Awarded *job.Step `msgpack:"awarded,omitempty"`
+	Lent []blob.Ref `msgpack:"lent,omitempty"`
+	Follows *negotiation.Follows `msgpack:"follows,omitempty"`
+	Urgency time.Duration `msgpack:"urgency,omitempty"`
+	Suspended bool `msgpack:"suspended,omitempty"`
 	// Open is the tasks that the seller has not accounted for.
 	Open span.Set `msgpack:"open,omitempty"`
 	// Accepted is set once the seller has answered. Until then Open is all that was awarded.
@@ -44,6 +56,8 @@ type contract struct {
 	// Wants is the cap that would see the contract through.
 	Wants int64 `msgpack:"wants,omitempty"`
 
+	// brings is the files of other tasks that the seller must fetch for it.
+	brings []blob.Sum
 	// heard is the latest version that the seller is known to have.
 	heard   uint64
 	job     *Job
@@ -76,13 +90,26 @@ func (b *Buyer) add(c *contract) {
 	b.news.Add(c)
 }
 
-func (b *Buyer) award(now time.Time, j *Job, to Answer, lot Lot, lanes int) {
+func (c *contract) step() *job.Step { return &c.job.layout.Steps[c.Step] }
+
+// award makes a contract for tasks of one step. Derived is that step as the seller is to get it, or nil for the job's own.
+func (b *Buyer) award(now time.Time, j *Job, to Answer, lot Lot, derived *job.Step) *contract {
+	step := j.layout.StepOf(lot.Tasks[0].From)
+	lanes := 0
+	if j.layout.Steps[step].Throttle > 0 {
+		lanes = min(j.lanes(step), to.Openings.Slots())
+	}
+	j.Pending = j.Pending.without(lot.Tasks)
 	b.awarded[to.Site]++
 	negotiation.Put(&b.Out, awardedKey+to.Site, b.awarded[to.Site])
 	c := &contract{
 		Seller: to.Site, SellerEpoch: to.Epoch, ID: negotiation.ContractID{Epoch: b.Epoch, Number: b.awarded[to.Site]},
 		Job: j.Number, JobID: j.ID, Try: lot.Try, Rate: to.Rate, Lanes: lanes, Route: to.Route, Open: lot.Tasks, job: j,
-		Entry: new(b.brief(j)).Entry(to.Site, b.Owners[to.Site]), Wants: negotiation.Wanted(0, float64(lot.Tasks.Len())*to.TaskTime.Seconds()),
+		Step: step, Base: j.layout.First(step), Awarded: derived, Wants: negotiation.Wanted(0, float64(lot.Tasks.Len())*to.TaskTime.Seconds()),
+	}
+	brief := b.brief(c)
+	if c.Entry = brief.Entry(to.Site, b.Owners[to.Site]); b.Foreign(to.Site) {
+		c.Lent = brief.Step.Files()
 	}
 	if c.Period.From, c.Period.Until = j.spec.Opens(now); !to.Guessed {
 		c.TaskTime = to.TaskTime
@@ -92,10 +119,12 @@ func (b *Buyer) award(now time.Time, j *Job, to Answer, lot Lot, lanes int) {
 	b.changed.Add(j)
 	b.unfunded.Add(j)
 	b.Out.Urgent = true
+	return c
 }
 
-func (b *Buyer) brief(j *Job) negotiation.Brief {
-	return negotiation.Brief{Origin: b.origin(j.Number, &j.spec, j.policy), Job: j.ID, JobName: j.Name, Step: *j.step()}
+func (b *Buyer) brief(c *contract) negotiation.Brief {
+	j := c.job
+	return negotiation.Brief{Origin: b.origin(j.Number, &j.spec, j.policy), Job: j.ID, JobName: j.Name, Step: *cmp.Or(c.Awarded, c.step())}
 }
 
 func (b *Buyer) origin(number uint64, spec *job.Spec, p *policy.Policy) negotiation.Origin {
@@ -127,11 +156,13 @@ func (b *Buyer) order(now time.Time, c *contract) {
 		return
 	}
 	o := &negotiation.Order{
-		Contract: c.ID, SellerEpoch: c.SellerEpoch, Version: c.Version, Recall: c.Recall, Cancelled: c.Cancelled, Receipt: c.Receipt, Cap: c.Cap.Limit,
+		Contract: c.ID, SellerEpoch: c.SellerEpoch, Version: c.Version, Recall: c.Recall, Cancelled: c.Cancelled.Shift(-c.Base),
+ Receipt: c.Receipt, Cap: c.Cap.Limit, Suspended: c.Suspended,
 	}
 	if j := c.job; !c.Accepted && b.mayGoTo(j, c.Seller) {
 		o.Award = &negotiation.Terms{
-			Brief: b.brief(j), Route: c.Route, Tasks: c.Open, Attempt: c.Try.Attempt, Rate: c.Rate, TaskTime: c.TaskTime, Lanes: c.Lanes,
+			Brief: b.brief(c), Route: c.Route, Tasks: c.Open.Shift(-c.Base), Attempt: c.Try.Attempt, Rate: c.Rate, TaskTime: c.TaskTime, Lanes: c.Lanes,
+ Urgency: c.Urgency, Follows: c.Follows,
 		}
 		if o.Award.SetPeriod(now, c.Period); c.Route != "" {
 			o.Award.Seal(b.Notary)
@@ -146,7 +177,8 @@ func (b *Buyer) Statement(now time.Time, seller string, s *negotiation.Statement
 	c := b.contracts[s.Contract.Key(seller)]
 	switch {
 	case c == nil:
-		if s.Contract.Epoch != b.Epoch && !s.Closed {
+		// It is of a store that was lost, or it was given up while the seller was away.
+		if !s.Closed && (s.Contract.Epoch != b.Epoch || s.Contract.Number <= b.awarded[seller]) {
 			b.Out.Send(seller, negotiation.Message{Order: &negotiation.Order{Contract: s.Contract, Disown: true}})
 		}
 		return
@@ -154,7 +186,7 @@ func (b *Buyer) Statement(now time.Time, seller string, s *negotiation.Statement
 		b.close(now, c, "site "+seller+" has no record of it; its store may have been lost")
 		return
 	case !c.Accepted:
-		c.Accepted = true
+		c.Accepted, c.Awarded = true, nil
 		b.amended.Add(c)
 	}
 	if s.Heard >= c.Version && !c.Open.Empty() {
@@ -165,6 +197,7 @@ func (b *Buyer) Statement(now time.Time, seller string, s *negotiation.Statement
 		b.news.Add(c)
 	}
 	b.capHeard(c, s)
+	s = s.Shift(c.Base)
 	c.running, c.waits, c.heard = s.Running, s.Waits, max(c.heard, s.Heard)
 	weight := 0
 	for i := range c.arrived {
@@ -190,6 +223,9 @@ func (b *Buyer) receive(now time.Time, c *contract, fetched int) {
 	if len(c.running) > 0 {
 		b.started(now, c.job)
 	}
+	for _, r := range c.running {
+		b.mark(c.job, one(r.Task), graph.Running)
+	}
 	if c.fetching == 0 && len(c.arrived) > 0 {
 		var files []blob.Ref
 		for i := range c.arrived {
@@ -203,6 +239,10 @@ func (b *Buyer) receive(now time.Time, c *contract, fetched int) {
 
 // Fetched takes the answer to a fetch of results.
 func (b *Buyer) Fetched(now time.Time, f negotiation.Fetch, end negotiation.Fetched) {
+	if f.Job != 0 {
+		b.collected(now, f, end)
+		return
+	}
 	c := b.contracts[f.Contract.Key(f.Site)]
 	if c == nil {
 		return
@@ -240,20 +280,22 @@ func (b *Buyer) mayGoTo(j *Job, site string) bool {
 
 // Shared lists the files that a site may fetch.
 func (b *Buyer) Shared(site string) (refs []blob.Ref) {
-	for _, j := range b.jobs {
-		if j.openAt(site) > 0 && b.mayGoTo(j, site) {
-			refs = append(refs, j.step().Files()...)
+	for _, c := range b.contracts {
+		if c.Seller == site && !c.Open.Empty() && b.mayGoTo(c.job, site) {
+			refs = append(refs, c.Lent...)
 		}
 	}
 	return refs
 }
 
-// Locate returns the seller and the contract in which an attempt at a task is open.
-func (j *Job) Locate(task, attempt int) (string, negotiation.ContractID, bool) {
+// Locate returns the seller and the contract in which an attempt at a task is open, and the task's number there.
+func (j *Job) Locate(task, attempt int) (seller string, id negotiation.ContractID, number int, open bool) {
 	for _, c := range j.contracts {
 		if c.Try.Attempt == attempt && c.Open.Has(task) {
-			return c.Seller, c.ID, true
+			return c.Seller, c.ID, task - c.Base, true
 		}
 	}
-	return "", negotiation.ContractID{}, false
+	return "", id, 0, false
 }
+
+func one(task int) span.Set { return span.Range(task, task+1) }

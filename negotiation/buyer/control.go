@@ -5,13 +5,16 @@ import (
 	"slices"
 	"time"
 
+	"github.com/souk/souk/market/graph"
+	"github.com/souk/souk/market/job"
 	"github.com/souk/souk/market/span"
 	"github.com/souk/souk/negotiation"
+	"github.com/souk/souk/negotiation/work"
 )
 
-// Cancel stops those of a job's tasks that have not ended, and counts them. Tasks at a seller count as cancelled only
+// Cancel stops those of some tasks, or of the whole job, that have not ended, and counts them. Tasks at a seller count as cancelled only
 // once it has confirmed that they are gone.
-func (b *Buyer) Cancel(now time.Time, j *Job, tasks span.Set) int {
+func (b *Buyer) Cancel(now time.Time, j *Job, tasks span.Set, whole bool) int {
 	if !j.Ended.IsZero() {
 		return 0
 	}
@@ -20,16 +23,19 @@ func (b *Buyer) Cancel(now time.Time, j *Job, tasks span.Set) int {
 	n := stopped.Len()
 	for _, lot := range stopped {
 		j.Cancelled = j.Cancelled.with(lot.Try, lot.Tasks)
+		b.mark(j, lot.Tasks, graph.Dropped)
 	}
 	for _, c := range j.contracts {
 		if open := c.Open.Intersect(tasks); !open.Empty() {
 			n += open.Len()
 			// Naming ended tasks too keeps the set one range.
-			c.Cancelled = c.Cancelled.Union(tasks)
+			c.Cancelled = c.Cancelled.Union(tasks.Intersect(j.layout.Tasks(c.Step)))
 			b.amend(c)
 		}
 	}
-	j.Stopping = j.Stopping || tasks.Len() == j.Tasks
+	if whole {
+		j.Stopping, j.Open = true, false
+	}
 	b.Out.Urgent = true
 	b.progressed(now, j)
 	return n
@@ -47,44 +53,102 @@ func (b *Buyer) Retry(now time.Time, records negotiation.Reader, j *Job, tasks s
 			return 0, err
 		}
 	}
+	if err := b.restoreFlow(records, j); err != nil {
+		return 0, err
+	}
 	if j.Skipped != "" {
 		j.Skipped = ""
 		b.revive(now, j)
 		return j.Pending.Len(), nil
 	}
-	byAttempt, unknown, codes := map[int][]int{}, 0, map[int]int{}
+	var failed []int
 	if err := j.View(now, tasks).Each(records, 0, func(t *Task) bool {
-		switch t.State {
-		case Unknown:
-			unknown++
-		case Failed:
-			codes[t.Result.Exit]++
-		default:
-			return true
+		if t.State == Unknown || t.State == Failed {
+			failed = append(failed, t.Number)
 		}
-		byAttempt[t.Attempt+1] = append(byAttempt[t.Attempt+1], t.Number)
 		return true
 	}); err != nil {
 		return 0, err
 	}
-	j.Unknown -= unknown
-	for code, n := range codes {
-		if j.Failed[code] -= n; j.Failed[code] == 0 {
-			delete(j.Failed, code)
-		}
+	cancelled, _ := j.Cancelled.split(tasks)
+	for _, lot := range cancelled {
+		failed = append(failed, slices.Collect(lot.Tasks.All())...)
 	}
-	var again Lots
-	again, j.Cancelled = j.Cancelled.split(tasks)
+	if tasks = span.Of(failed...); j.flow != nil {
+		tasks = tasks.Union(j.flow.Dependents(tasks))
+	}
+	n, err := b.reset(now, records, j, tasks)
+	if n > 0 {
+		b.revive(now, j)
+	}
+	return n, err
+}
+
+// reset makes pending again those of some tasks that have ended, and counts them.
+func (b *Buyer) reset(now time.Time, records negotiation.Reader, j *Job, tasks span.Set) (int, error) {
+	byAttempt := map[int][]int{}
+	var ended []Task
+	if err := j.View(now, tasks).Each(records, 0, func(t *Task) bool {
+		if t.State == Done || t.State == Failed || t.State == Unknown {
+			byAttempt[t.Attempt+1] = append(byAttempt[t.Attempt+1], t.Number)
+			ended = append(ended, Task{Record: Record{State: t.State, Site: t.Site, Result: work.Result{Exit: t.Result.Exit}}})
+		}
+		return true
+	}); err != nil {
+		return 0, err
+	}
+	for i := range ended {
+		j.uncount(&ended[i].Record)
+	}
+	var cancelled, skipped Lots
+	cancelled, j.Cancelled = j.Cancelled.split(tasks)
+	skipped, j.Skips = j.Skips.split(tasks)
+	again := slices.Concat(cancelled, skipped)
 	for _, attempt := range slices.Sorted(maps.Keys(byAttempt)) {
 		again = append(again, Lot{Try{Attempt: attempt}, span.Of(byAttempt[attempt]...)})
 	}
 	for _, lot := range again {
 		j.Pending = j.Pending.with(Try{Attempt: lot.Try.Attempt}, lot.Tasks)
-	}
-	if len(again) > 0 {
-		b.revive(now, j)
+		b.mark(j, lot.Tasks, graph.Idle)
 	}
 	return again.Len(), nil
+}
+
+// uncount takes a task's end out of the job's counts.
+func (j *Job) uncount(r *Record) {
+	switch code := r.Result.Exit; {
+	case r.State == Done:
+		tally := j.Sites[r.Site]
+		tally.Done--
+		j.Done, j.Sites[r.Site] = j.Done-1, tally
+	case r.State == Unknown:
+		j.Unknown--
+	case j.Failed[code] > 1:
+		j.Failed[code]--
+	default:
+		delete(j.Failed, code)
+	}
+}
+
+// Suspend freezes a job's running tasks and takes the others back, or lets the job go on. It counts the tasks concerned.
+func (b *Buyer) Suspend(j *Job, on bool) (int, error) {
+	if !j.Ended.IsZero() || j.Stopping {
+		return 0, fail(ErrRefused, "job %s has ended or been cancelled", j.ID)
+	}
+	n := j.Pending.Len()
+	for _, c := range j.contracts {
+		if n += c.Open.Len(); c.Suspended != on {
+			c.Suspended = on
+			b.amend(c)
+		}
+		if on {
+			b.recall(c, job.MaxTasks)
+		}
+	}
+	j.Suspended, b.Out.Urgent = on, true
+	b.changed.Add(j)
+	b.want(j)
+	return n, nil
 }
 
 // MarkFetched records that the user has a job's files as they were at a revision.
@@ -109,6 +173,10 @@ func (b *Buyer) Remove(j *Job, force bool) error {
 	if j.User != "" {
 		b.Out.Delete(key(ownedKey+j.User+"/", j.Number))
 	}
+	b.setRetryable(j, false)
+	b.release(j)
+	b.Out.DeleteAll(key(stepsKey, j.Number) + "/")
+	b.Out.DeleteAll(key(eachKey, j.Number) + "/")
 	b.Out.DeleteAll(key(tasksKey, j.Number) + "/")
 	b.Out.DeleteAll(key(filesKey, j.Number) + "/")
 	return nil

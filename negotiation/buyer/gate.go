@@ -30,7 +30,7 @@ func (g Gate) String() string {
 
 func (g *Gate) see(other *Job) {
 	ended := !other.Ended.IsZero()
-	ok := other.Done == other.Tasks
+	ok := other.succeeded()
 	switch {
 	case g.Open || g.Shut || g.Job != other.Number:
 	case g.When == job.AfterStart:

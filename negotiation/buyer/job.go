@@ -7,6 +7,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/souk/souk/market/graph"
 	"github.com/souk/souk/market/job"
 	"github.com/souk/souk/market/ledger"
 	"github.com/souk/souk/market/money"
@@ -28,6 +29,9 @@ type Job struct {
 	Into      string    `msgpack:"into,omitempty"`
 	Tasks     int       `msgpack:"tasks"`
 	Array     bool      `msgpack:"array,omitempty"`
+	Workflow bool `msgpack:"workflow,omitempty"`
+	// Open is set while steps may be added.
+	Open bool `msgpack:"open,omitempty"`
 	Probe     bool      `msgpack:"probe,omitempty"`
 	Submitted time.Time `msgpack:"submitted"`
 	Ended     time.Time `msgpack:"ended,omitempty"`
@@ -41,11 +45,14 @@ type Job struct {
 	Started bool   `msgpack:"started,omitempty"`
 	// Stopping is set once the whole job has been cancelled.
 	Stopping bool `msgpack:"stopping,omitempty"`
+	Suspended bool `msgpack:"suspended,omitempty"`
 	// Skipped is why it will never start, if a dependency cannot be met.
 	Skipped string `msgpack:"skipped,omitempty"`
 
 	Pending   Lots `msgpack:"pending,omitempty"`
 	Cancelled Lots `msgpack:"cancelled,omitempty"`
+	// Skips is the tasks of a workflow whose needs can never be met.
+	Skips Lots `msgpack:"skips,omitempty"`
 	Done      int  `msgpack:"done,omitempty"`
 	Unknown   int  `msgpack:"unknown,omitempty"`
 	// Failed counts the failed tasks by exit code.
@@ -60,10 +67,15 @@ type Job struct {
 	// LastQuote is kept once the job has ended, to explain where it ran.
 	LastQuote *Quote `msgpack:"last_quote,omitempty"`
 
+	// spec has no steps; they are in layout. Flow is set for a workflow that has not ended.
 	spec   job.Spec
+	layout graph.Layout
+	flow *flow
 	policy *policy.Policy
 	// fault is what is wrong with the last edit of its policy, and unplanned why its plan cannot be had.
 	fault, unplanned string
+	// stalled is why a workflow waits for files, if it does.
+	stalled string
 	// contracts are those with open tasks.
 	contracts []*contract
 	removed   bool
@@ -118,9 +130,18 @@ func (l Lots) with(try Try, tasks span.Set) Lots {
 // split separates the lots into the part among some tasks and the rest.
 func (l Lots) split(tasks span.Set) (among, rest Lots) {
 	for _, lot := range l {
-		among, rest = among.with(lot.Try, lot.Tasks.Intersect(tasks)), rest.with(lot.Try, lot.Tasks.Minus(tasks))
+		among, rest = among.with(lot.Try, tasks.Intersect(lot.Tasks)), rest.with(lot.Try, lot.Tasks.Minus(tasks))
 	}
 	return among, rest
+}
+
+func (l Lots) without(tasks span.Set) (rest Lots) {
+	for _, lot := range l {
+		if lot.Tasks = lot.Tasks.Minus(tasks); !lot.Tasks.Empty() {
+			rest = append(rest, lot)
+		}
+	}
+	return rest
 }
 
 func (l Lots) find(task int) (Try, bool) {
@@ -140,8 +161,6 @@ func (l Lots) Len() int {
 	}
 	return n
 }
-
-func (j *Job) step() *job.Step { return &j.spec.Steps[0] }
 
 // Errors that callers tell apart.
 var (
@@ -178,6 +197,9 @@ func (b *Buyer) load(records negotiation.Reader, number uint64) (*Job, error) {
 	}
 	if err == nil {
 		j.policy, err = policy.For(&j.spec.Wishes)
+	}
+	if err == nil {
+		err = j.loadSteps(records)
 	}
 	return j, err
 }
@@ -217,22 +239,37 @@ func (b *Buyer) Find(records negotiation.Reader, id job.ID, user string) (*Job, 
 	if err != nil {
 		return nil, nil, err
 	}
-	if !id.HasIndex {
+	step := 0
+	if id.Step != "" {
+		if step = j.stepNamed(id.Step); step < 0 {
+			return j.component(id)
+		}
+	} else if id.HasIndex && j.Workflow {
+		return nil, nil, fail(ErrNotFound, "job %s is a workflow; name a task as %[1]s.STEP.%d", j.ID, id.Index)
+	} else if !id.HasIndex {
 		return j, span.Range(0, j.Tasks), nil
 	}
-	task, ok := j.step().Array.Number(id.Index)
+	if !id.HasIndex {
+		return j, j.layout.Tasks(step), nil
+	}
+	task, ok := j.layout.Steps[step].Array.Number(id.Index)
 	if !ok {
 		return nil, nil, fail(ErrNotFound, "job %s has no task %d", j.ID, id.Index)
 	}
-	return j, span.Of(task), nil
+	return j, one(j.layout.First(step) + task), nil
 }
 
 // Submit makes a job of a checked spec whose files are stored, and places it by a fresh quote for it.
 func (b *Buyer) Submit(now time.Time, records negotiation.Reader, spec job.Spec, quote Quote) (*Job, error) {
-	step := &spec.Steps[0]
+	steps := spec.Steps
 	j := &Job{
-		Number: b.submitted + 1, User: spec.User, policy: quote.policy, Name: spec.Name, Into: spec.Into, Tasks: step.Tasks(), Array: len(step.Array) > 0,
-		Submitted: now, Pending: Lots{{Try{Attempt: 1}, span.Range(0, step.Tasks())}}, spec: spec, quote: quote, Probe: spec.Probe,
+		Number: b.submitted + 1, User: spec.User, Name: spec.Name, Into: spec.Into, Workflow: spec.Workflow(), Open: spec.Open, Probe: spec.Probe,
+		Submitted: now, spec: spec, policy: quote.policy, quote: quote,
+	}
+	if j.spec.Steps = nil; j.Workflow {
+		j.flow = newFlow()
+	} else {
+		j.Array = len(steps[0].Array) > 0
 	}
 	j.ID = fmt.Sprintf("%s-%d", b.Site, j.Number)
 	if err := b.setGates(records, j); err != nil {
@@ -250,7 +287,7 @@ func (b *Buyer) Submit(now time.Time, records negotiation.Reader, spec job.Spec,
 	}
 	negotiation.Put(&b.Out, countKey, b.submitted)
 	negotiation.Put(&b.Out, key(specsKey, j.Number), j.spec)
-	b.keep(j, step.Files())
+	b.addSteps(j, steps)
 	b.revive(now, j)
 	if j.placeable() {
 		b.place(now, j, quote)
@@ -261,12 +298,13 @@ func (b *Buyer) Submit(now time.Time, records negotiation.Reader, spec job.Spec,
 // adopt puts a job that has not ended in memory.
 func (b *Buyer) adopt(j *Job) {
 	b.jobs[j.Number], j.shunned = j, map[string]shun{}
-	j.review.Ring = func(time.Time) { b.want(j) }
+	j.review.Ring = func(time.Time) { b.line(j) }
 	if len(j.Gates) > 0 && !slices.Contains(b.gated, j) {
 		b.gated = append(b.gated, j)
 	}
 	b.Clock.Set(&j.review, j.Submitted)
 	b.unfunded.Add(j)
+	b.stir(j)
 }
 
 // revive starts a job that is new or had ended.
@@ -274,15 +312,18 @@ func (b *Buyer) revive(now time.Time, j *Job) {
 	j.Ended, j.Stopping, j.LastQuote = time.Time{}, false, nil
 	negotiation.Put(&b.Out, key(liveKey, j.Number), j.Number)
 	b.adopt(j)
+	b.setRetryable(j, false)
 	b.changed.Add(j)
 	b.Out.Urgent = true
 	b.openGates(now, j)
 }
 
+func fileKey(job uint64, sum blob.Sum) string { return key(filesKey, job) + "/" + string(sum) }
+
 // keep records that a job needs files.
 func (b *Buyer) keep(j *Job, files []blob.Ref) {
 	for _, f := range files {
-		negotiation.Put(&b.Out, key(filesKey, j.Number)+"/"+string(f.Sum), f.Sum)
+		negotiation.Put(&b.Out, fileKey(j.Number, f.Sum), f.Sum)
 	}
 }
 
@@ -307,10 +348,11 @@ func Owns(records negotiation.Reader, user string, sum blob.Sum) (owns bool, err
 // progressed follows any change to a job's tasks.
 func (b *Buyer) progressed(now time.Time, j *Job) {
 	b.changed.Add(j)
-	if !j.Ended.IsZero() || len(j.contracts) > 0 || len(j.Pending) > 0 && j.Skipped == "" {
+	if !j.Ended.IsZero() || len(j.contracts) > 0 || j.Skipped == "" && (len(j.Pending) > 0 || j.Open || b.collecting(j)) {
 		return
 	}
-	j.Ended, j.LastQuote, b.Out.Urgent = now, j.quote.abridged(), true
+	b.endFlow(now, j)
+	j.Ended, j.Suspended, j.LastQuote, b.Out.Urgent = now, false, j.quote.abridged(), true
 	b.Clock.Clear(&j.review)
 	b.Out.Delete(key(liveKey, j.Number))
 	b.Out.Ended = append(b.Out.Ended, j.Number)

@@ -52,7 +52,7 @@ func (j *Job) unstarted() int {
 	return n
 }
 
-func (j *Job) placeable() bool { return j.Ended.IsZero() && len(j.Gates) == 0 && !j.Stopping }
+func (j *Job) placeable() bool { return j.Ended.IsZero() && len(j.Gates) == 0 && !j.Stopping && !j.Suspended }
 
 func (j *Job) openAt(site string) int {
 	n := 0
@@ -73,20 +73,31 @@ func (j *Job) measured(site string) time.Duration {
 	return min(cmp.Or(j.Sites[site].Bill.Mean(), all.Mean()), negotiation.MaxDuration)
 }
 
-// lanes is how many more tasks the job's throttle lets contracts run at once.
-func (j *Job) lanes() int {
-	free := j.step().Throttle
+// lanes is how many more tasks a step's throttle lets contracts run at once.
+func (j *Job) lanes(step int) int {
+	free := j.layout.Steps[step].Throttle
 	if free == 0 {
 		return j.Tasks
 	}
 	for _, c := range j.contracts {
-		free -= min(c.Lanes, c.Open.Len())
+		if c.Step == step {
+			free -= min(c.Lanes, c.Open.Len())
+		}
 	}
 	return free
 }
 
 // want queues a job for a round of bids.
 func (b *Buyer) want(j *Job) {
+	if next := j.reviewed.Add(j.flow.effort()); j.flow != nil && j.round == nil {
+		// A large graph takes a while to plan, and the machine has other things to do.
+		b.Clock.SetBy(&j.review, next)
+	} else {
+		b.line(j)
+	}
+}
+
+func (b *Buyer) line(j *Job) {
 	if len(j.Pending) > 0 {
 		b.urgent.Add(j)
 	} else {
@@ -102,7 +113,7 @@ func (b *Buyer) reconsider(now time.Time, j *Job) {
 	case tasks == 0:
 		b.Clock.SetBy(&j.review, now.Add(maxReview))
 	default:
-		r := &round{job: j, spec: &j.spec, policy: j.policy, tasks: tasks}
+		r := &round{job: j, spec: &j.spec, policy: j.policy}
 		r.done = func(now time.Time, q Quote) {
 			j.round = nil
 			if r.policy != j.policy {
@@ -112,6 +123,16 @@ func (b *Buyer) reconsider(now time.Time, j *Job) {
 			}
 		}
 		j.round, j.again = r, false
+		b.openFor(now, r)
+	}
+}
+
+// openFor opens a round for the unstarted tasks of its job.
+func (b *Buyer) openFor(now time.Time, r *round) {
+	if j := r.job; j.flow != nil {
+		b.survey(now, r, j.flow)
+	} else {
+		r.step, r.tasks = &j.layout.Steps[0], j.unstarted()
 		b.open(now, r)
 	}
 }
@@ -121,7 +142,9 @@ func (b *Buyer) reconsider(now time.Time, j *Job) {
 func (b *Buyer) place(now time.Time, j *Job, q Quote) (chosen Choice) {
 	j.quote, j.reviewed = q, now
 	defer b.reviewLater(now, j)
-	b.evict(j, q)
+	if b.evict(j, q); j.flow != nil {
+		return b.placeFlow(now, j, q)
+	}
 	q = q.avoiding(func(site string) bool { return now.Before(j.shunned[site].doubted) })
 	if b.testing(now, j, q) || j.policy.Plan == job.Ask {
 		return chosen
@@ -221,7 +244,7 @@ func (j *Job) movable(a Answer) int {
 		}
 	}
 	// With every lane of a throttle in use, tasks taken from a site that is working could start nowhere else.
-	if j.step().Throttle > 0 && j.lanes() <= 0 && working {
+	if j.flow == nil && j.layout.Steps[0].Throttle > 0 && j.lanes(0) <= 0 && working {
 		return 0
 	}
 	return min(said, open)
@@ -237,34 +260,38 @@ func (b *Buyer) choose(j *Job, q Quote, bids []Answer, offers []plan.Offer, n in
 		j.unplanned = err.Error()
 		return best, false
 	}
+	b.setGoal(j, goal, Choice{bids, best})
+	if !q.limits.Admits(best) {
+		best = goal.Plan(offers, n, q.limits)
+	}
+	return best, true
+}
+
+func (b *Buyer) setGoal(j *Job, goal plan.Goal, first Choice) {
 	j.Goal, j.Ceiling = &goal, 0
-	for k, n := range best.Tasks {
+	for k, n := range first.Tasks {
 		if n > 0 {
-			j.Ceiling = max(j.Ceiling, bids[k].Price)
+			j.Ceiling = max(j.Ceiling, first.Bids[k].Price)
 		}
 	}
 	if j.policy.Plan == plan.Fastest || goal.Rule != "" || !j.spec.Deadline.IsZero() {
 		j.Ceiling = money.Max
 	}
-	if !q.limits.Admits(best) {
-		best = goal.Plan(offers, n, q.limits)
-	}
 	b.changed.Add(j)
-	return best, true
 }
 
 // awardPending awards up to n pending tasks to a bid, and counts them.
 func (b *Buyer) awardPending(now time.Time, j *Job, a Answer, n int) int {
 	awarded := 0
-	for awarded < n && len(j.Pending) > 0 && j.lanes() > 0 {
+	for step := &j.layout.Steps[0]; awarded < n && len(j.Pending) > 0 && j.lanes(0) > 0; {
 		lot := j.Pending[0]
 		lot.Tasks = lot.Tasks.First(n - awarded)
-		lanes := 0
-		if j.step().Throttle > 0 {
-			lanes = min(j.lanes(), a.Openings.Slots())
+		var derived *job.Step
+		if len(step.Each) > 0 {
+			derived = new(*step)
+			derived.Each, lot.Tasks = portion(lot.Tasks, func(task int) []job.TaskInput { return step.EachOf(one(task)) })
 		}
-		_, j.Pending = j.Pending.split(lot.Tasks)
-		b.award(now, j, a, lot, lanes)
+		b.award(now, j, a, lot, derived)
 		awarded += lot.Tasks.Len()
 	}
 	return awarded
@@ -275,7 +302,7 @@ func (b *Buyer) reviewLater(now time.Time, j *Job) {
 	if left := j.due.Sub(now); left > 0 {
 		wait = min(wait, left/4)
 	}
-	at := now.Add(min(max(wait, minReview), maxReview))
+	at := now.Add(max(min(max(wait, minReview), maxReview), j.flow.effort()))
 	if begins, _ := j.spec.Opens(now); begins.After(now) && begins.Before(at) {
 		at = begins
 	}

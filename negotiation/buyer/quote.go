@@ -10,6 +10,7 @@ import (
 	"github.com/souk/souk/market/money"
 	"github.com/souk/souk/market/plan"
 	"github.com/souk/souk/market/policy"
+	"github.com/souk/souk/market/schedule"
 	"github.com/souk/souk/negotiation"
 )
 
@@ -26,6 +27,8 @@ type Quote struct {
 	limits plan.Limits
 	// seen is the cost of the plan that the user picked, if they did.
 	seen *money.Amount
+	// survey is set for a workflow, whose Bids and Refusals are then only for people to read.
+	survey *survey
 }
 
 // Answer is one offer or refusal of a site.
@@ -44,7 +47,7 @@ type source struct{ site, route string }
 func (a Answer) source() source { return source{a.Site, a.Route} }
 
 func (b *Buyer) newQuote(now time.Time, r *round) Quote {
-	q := Quote{policy: r.policy, throttle: r.spec.Steps[0].Throttle, tasks: r.tasks, seen: r.spec.PlanCost, limits: b.limits(now, r)}
+	q := Quote{policy: r.policy, throttle: r.step.Throttle, tasks: r.tasks, seen: r.spec.PlanCost, limits: b.limits(now, r)}
 	var answers []*Answer
 	var offers []*negotiation.Offer
 	for _, site := range slices.Sorted(maps.Keys(r.answers)) {
@@ -88,6 +91,9 @@ func (q Quote) abridged() *Quote {
 
 // Hopeless reports whether every site has refused for good.
 func (q Quote) Hopeless() bool {
+	if q.survey != nil {
+		return q.survey.hopeless
+	}
 	return len(q.Bids) == 0 && !slices.ContainsFunc(q.Refusals, func(a Answer) bool { return !a.Refusal.Final })
 }
 
@@ -141,6 +147,9 @@ func (q Quote) avoiding(avoid func(site string) bool) Quote {
 
 // Menu returns the bids that a plan may use, and the plans over them.
 func (q Quote) Menu() ([]Answer, plan.Menu) {
+	if s := q.survey; s != nil && len(q.Bids) > 0 {
+		return s.sources, schedule.NewMenu(s.problem, q.taste())
+	}
 	bids, offers := q.offersUpTo(money.Max)
 	if len(bids) == 0 || q.tasks == 0 {
 		return nil, nil
@@ -149,7 +158,11 @@ func (q Quote) Menu() ([]Answer, plan.Menu) {
 }
 
 func (q Quote) menu(offers []plan.Offer, n int) plan.Menu {
-	return plan.NewMenu(offers, n, plan.Taste{Limits: q.limits, Rankings: q.policy.Rankings, Ranks: q.policy.Ranks(), Worth: q.policy.Worth})
+	return plan.NewMenu(offers, n, q.taste())
+}
+
+func (q Quote) taste() plan.Taste {
+	return plan.Taste{Limits: q.limits, Rankings: q.policy.Rankings, Ranks: q.policy.Ranks(), Worth: q.policy.Worth}
 }
 
 // offersUpTo returns the bids up to a price, and each as an offer. A throttled job uses only its best slots.

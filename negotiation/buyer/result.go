@@ -6,9 +6,11 @@ import (
 	"slices"
 	"time"
 
+	"github.com/souk/souk/market/graph"
 	"github.com/souk/souk/market/span"
 	"github.com/souk/souk/negotiation"
 	"github.com/souk/souk/negotiation/work"
+	"github.com/souk/souk/store/blob"
 )
 
 // maxLosses is how often sites may lose a task before it fails: by then the task is the likelier cause.
@@ -20,6 +22,8 @@ type Record struct {
 	Site    string      `msgpack:"site"`
 	Attempt int         `msgpack:"attempt"`
 	Result  work.Result `msgpack:"result"`
+	// Returns is set if the result's Kept comes back to the user.
+	Returns bool `msgpack:"returns,omitempty"`
 }
 
 func taskKey(job uint64, task int) string { return fmt.Sprintf("%s%012d/%08d", tasksKey, job, task) }
@@ -39,8 +43,10 @@ func (b *Buyer) accept(now time.Time, c *contract, e *negotiation.Entry) {
 	}
 	if returned := c.Open.Intersect(e.Returned); !returned.Empty() {
 		c.Open = c.Open.Minus(returned)
-		j.requeue(c, c.Try, returned)
-		if e.Declined != "" {
+		b.requeue(c, c.Try, returned)
+		if len(e.Lacking) > 0 && b.doubt(c, e.Lacking) {
+			pending = j.Pending.Len()
+		} else if e.Declined != "" {
 			j.shun(now, c.Seller, e.Declined)
 		}
 	}
@@ -57,9 +63,10 @@ func (b *Buyer) accept(now time.Time, c *contract, e *negotiation.Entry) {
 		b.Out.Urgent = true
 		b.unfunded.Add(j)
 	}
+	b.stir(j)
 	b.progressed(now, j)
 	// The plan is in doubt when tasks come back, when a site has run dry and when the first task time is known.
-	if j.placeable() && (j.Pending.Len() > pending || c.Open.Empty() || !timed && j.measured("") > 0) {
+	if j.placeable() && (j.Pending.Len() > pending || c.Open.Empty() && j.flow == nil || !timed && j.measured("") > 0) {
 		b.want(j)
 	}
 }
@@ -75,6 +82,9 @@ func (b *Buyer) started(now time.Time, j *Job) {
 func (b *Buyer) result(now time.Time, c *contract, r work.Result) {
 	j, task, cancelled := c.job, span.Range(r.Task, r.Task+1), c.Cancelled.Has(r.Task)
 	b.started(now, j)
+	if r.Stays && b.Foreign(c.Seller) {
+		r = work.Result{Task: r.Task, Outcome: work.Lost, Exit: 1, Note: "it did not hand over the task's files"}
+	}
 	if r.Outcome == work.Lost || r.Outcome == work.Cancelled && !cancelled {
 		b.lose(now, c, task, r, true)
 		return
@@ -96,16 +106,17 @@ func (b *Buyer) result(now time.Time, c *contract, r work.Result) {
 		j.Done++
 		tally.Done++
 		delete(j.shunned, c.Seller)
+		b.mark(j, task, graph.Done)
 	case r.Outcome == work.Cancelled:
 		state = Cancelled
-		j.requeue(c, next, task)
-	case r.Outcome == work.Capped && j.step().Repeatable() && c.Rate > 0 && c.Try.Losses+1 < maxLosses:
+		b.requeue(c, next, task)
+	case r.Outcome == work.Capped && c.step().Repeatable() && c.Rate > 0 && c.Try.Losses+1 < maxLosses:
 		// It did not fail, and goes on when there is money.
-		j.requeue(c, Try{next.Attempt, c.Try.Failures, c.Try.Losses + 1}, task)
-	case next.Failures <= j.step().Retries && !cancelled:
-		j.requeue(c, next, task)
+		b.requeue(c, Try{next.Attempt, c.Try.Failures, c.Try.Losses + 1}, task)
+	case next.Failures <= c.step().Retries && !cancelled:
+		b.requeue(c, next, task)
 	default:
-		j.fail(&r)
+		b.fail(j, &r)
 	}
 	if j.Sites == nil {
 		j.Sites = map[string]Tally{}
@@ -122,32 +133,36 @@ func (b *Buyer) lose(now time.Time, c *contract, tasks span.Set, r work.Result, 
 	j.doubt(now, c.Seller)
 	next := Try{c.Try.Attempt + 1, c.Try.Failures, c.Try.Losses + 1}
 	again, state := tasks.Intersect(c.Cancelled), Unknown
-	if j.step().Repeatable() && next.Losses < maxLosses {
+	if c.step().Repeatable() && next.Losses < maxLosses {
 		again = tasks
-	} else if j.step().Repeatable() {
+	} else if c.step().Repeatable() {
 		state, r.Note = Failed, negotiation.Clip(fmt.Sprintf("it was lost %d times, the last because %s", next.Losses, r.Note))
 	}
-	j.requeue(c, next, again)
+	b.requeue(c, next, again)
 	if fromAgent && !again.Empty() {
 		b.record(c, Failed, r)
 	}
 	for r.Task = range tasks.Minus(again).All() {
 		if state == Failed {
-			j.fail(&r)
+			b.fail(j, &r)
 		} else {
 			j.Unknown++
+			b.mark(j, one(r.Task), graph.Failed)
 		}
 		b.record(c, state, r)
 	}
 }
 
 // requeue takes tasks back from a contract, as pending or, if that was asked for meanwhile, as cancelled.
-func (j *Job) requeue(c *contract, try Try, tasks span.Set) {
-	j.Cancelled = j.Cancelled.with(try, tasks.Intersect(c.Cancelled))
-	j.Pending = j.Pending.with(try, tasks.Minus(c.Cancelled))
+func (b *Buyer) requeue(c *contract, try Try, tasks span.Set) {
+	j, cancelled, again := c.job, tasks.Intersect(c.Cancelled), tasks.Minus(c.Cancelled)
+	j.Cancelled, j.Pending = j.Cancelled.with(try, cancelled), j.Pending.with(try, again)
+	b.mark(j, cancelled, graph.Dropped)
+	b.mark(j, again, graph.Idle)
 }
 
-func (j *Job) fail(r *work.Result) {
+func (b *Buyer) fail(j *Job, r *work.Result) {
+	b.mark(j, one(r.Task), graph.Failed)
 	if j.Failed == nil {
 		j.Failed = map[int]int{}
 	}
@@ -157,9 +172,18 @@ func (j *Job) fail(r *work.Result) {
 
 func (b *Buyer) record(c *contract, state State, r work.Result) {
 	j := c.job
-	if j.Revision++; !r.Made.IsZero() {
+	step := c.step()
+	if state != Done || j.flow == nil {
+		r.Kept, r.Stays = blob.Ref{}, false
+	}
+	record := Record{State: state, Site: c.Seller, Attempt: c.Try.Attempt, Result: r, Returns: !r.Kept.IsZero() && len(step.Fetch) == 0 && !step.FetchNone}
+	if j.Revision++; !r.Made.IsZero() || record.Returns {
 		j.Made = j.Revision
 	}
 	b.keep(j, r.Files())
-	negotiation.Put(&b.Out, taskKey(j.Number, r.Task), Record{state, c.Seller, c.Try.Attempt, r})
+	negotiation.Put(&b.Out, taskKey(j.Number, r.Task), record)
+	if j.flow != nil {
+		j.flow.note(c.Step, &record, !r.Stays)
+		j.flow.delivered(c, state == Done && !b.Foreign(c.Seller))
+	}
 }

@@ -30,7 +30,9 @@ type round struct {
 	id    int64
 	asked time.Time
 	job   *Job
+	// spec stands for the job, whatever its steps; step is the one that is asked about.
 	spec  *job.Spec
+	step *job.Step
 	// policy is the spec's, and afresh whether it also judges sites that hold the job's tasks.
 	policy *policy.Policy
 	afresh bool
@@ -52,7 +54,15 @@ func (b *Buyer) Quote(now time.Time, spec *job.Spec, thorough bool, done func(ti
 	if err != nil {
 		return fail(ErrInvalid, "%v", err)
 	}
-	b.open(now, &round{spec: spec, policy: p, tasks: spec.Steps[0].Tasks(), thorough: thorough, done: done})
+	r := &round{spec: spec, policy: p, thorough: thorough, done: done}
+	if spec.Workflow() {
+		f := newFlow()
+		f.add(spec.Steps)
+		b.survey(now, r, f)
+		return nil
+	}
+	r.step, r.tasks = &spec.Steps[0], spec.Steps[0].Tasks()
+	b.open(now, r)
 	return nil
 }
 
@@ -62,6 +72,9 @@ func (b *Buyer) open(now time.Time, r *round) {
 	r.deadline.Ring = func(now time.Time) { b.conclude(now, r) }
 	b.rounds[r.id] = r
 	sites := r.spec.Sites
+	if len(r.step.Sites) > 0 {
+		sites = r.step.Sites
+	}
 	if r.spec.Here {
 		sites = []string{b.Site}
 	} else if len(sites) == 0 {
@@ -86,6 +99,12 @@ func (r *round) refuse(site string, refusal *negotiation.Refusal) {
 func (b *Buyer) ruledOut(now time.Time, r *round, site string) *negotiation.Refusal {
 	if _, member := b.Members[site]; !member {
 		return negotiation.Never("there is no such site; the grid has %s", strings.Join(slices.Sorted(maps.Keys(b.Members)), ", "))
+	}
+	if len(r.spec.Sites) > 0 && !r.spec.Here && !slices.Contains(r.spec.Sites, site) {
+		return negotiation.Never("it is not among the job's --sites")
+	}
+	if name := r.step.LacksData(site); name != "" {
+		return negotiation.Never("it does not have the data set %s", name)
 	}
 	if b.Foreign(site) {
 		if refusal := b.desk.Closed(site, r.policy.Partners); refusal != nil {
@@ -121,8 +140,13 @@ func (b *Buyer) promise(r *round, x, y string) int {
 
 // ask sends the request to the next panel of sites, or ends the round if there are none.
 func (b *Buyer) ask(now time.Time, r *round) {
-	asking := negotiation.Request{Round: r.id, Origin: b.origin(0, r.spec, r.policy), Step: r.spec.Steps[0], Tasks: r.tasks, Describe: r.policy.Judges()}
-	step, files := &asking.Step, asking.Step.Files()
+	asking := negotiation.Request{Round: r.id, Origin: b.origin(0, r.spec, r.policy), Step: *r.step, Tasks: r.tasks, Describe: r.policy.Judges()}
+	step := &asking.Step
+	if step.Each, step.Needs, step.Sites, step.Require = nil, nil, nil, ""; step.Name != "" {
+		// The planner counts their transfer, step by step.
+		step.Inputs = nil
+	}
+	files := step.Files()
 	slices.SortFunc(files, func(x, y blob.Ref) int { return cmp.Compare(y.Size, x.Size) })
 	for _, f := range files {
 		asking.Bytes += f.Size
@@ -168,7 +192,7 @@ func (b *Buyer) Bid(now time.Time, seller string, bid *negotiation.Bid) {
 	r.awaited = slices.Delete(r.awaited, i, i+1)
 	for _, offer := range bid.Offers {
 		a := Answer{Site: seller, Epoch: bid.Epoch, Offer: offer}
-		if a.Route != "" && (r.spec.NoSubcontract || !b.Foreign(seller)) {
+		if a.Route != "" && (r.spec.NoSubcontract || len(r.step.Data) > 0 || !b.Foreign(seller)) {
 			continue
 		}
 		b.judge(now, r, &a)

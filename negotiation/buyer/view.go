@@ -7,10 +7,12 @@ import (
 	"strings"
 	"time"
 
+	"github.com/souk/souk/market/graph"
 	"github.com/souk/souk/market/job"
 	"github.com/souk/souk/market/money"
 	"github.com/souk/souk/market/span"
 	"github.com/souk/souk/negotiation"
+	"github.com/souk/souk/store/blob"
 	"github.com/souk/souk/store/codec"
 )
 
@@ -22,6 +24,7 @@ const (
 	Pending    State = "pending"
 	Running    State = "running"
 	Cancelling State = "cancelling"
+	Suspended State = "suspended"
 	Done       State = "done"
 	Failed     State = "failed"
 	Cancelled  State = "cancelled"
@@ -43,7 +46,8 @@ type View struct {
 	// Asks is what the job needs from its user to go on, and Remark something else that they should know.
 	Asks, Remark string
 
-	indexes job.Array
+	// Layout is empty in the views of Newest.
+	Layout graph.Layout
 }
 
 // Holding is the open tasks of one contract.
@@ -65,7 +69,7 @@ func (j *Job) View(now time.Time, selected span.Set) *View {
 		v.Quote = *j.LastQuote
 	}
 	if j.policy != nil {
-		v.indexes, v.Plan, v.Budget, v.Asks = j.step().Array, j.policy.Plan, j.policy.Budget, j.asks()
+		v.Layout, v.Plan, v.Budget, v.Asks = j.layout, j.policy.Plan, j.policy.Budget, j.asks()
 	}
 	if j.Ended.IsZero() && j.due.After(now) {
 		v.ETA = j.due.Sub(now)
@@ -102,13 +106,14 @@ func (b *Buyer) Newest(now time.Time, records negotiation.Reader, user string, l
 // Counts returns how many tasks are in each state.
 func (v *View) Counts() map[State]int {
 	counts := map[State]int{Done: v.Done, Unknown: v.Unknown, Cancelled: v.Cancelled.Len(), v.waiting(): v.Pending.Len()}
+	counts[Skipped] += v.Skips.Len()
 	for _, n := range v.Failed {
 		counts[Failed] += n
 	}
 	for _, h := range v.Holdings {
 		running := min(len(h.Running), h.Tasks.Len())
-		counts[Running] += running
-		counts[Pending] += h.Tasks.Len() - running
+		counts[v.unlessSuspended(Running)] += running
+		counts[v.unlessSuspended(Pending)] += h.Tasks.Len() - running
 	}
 	return counts
 }
@@ -117,8 +122,18 @@ func (v *View) waiting() State {
 	if v.Skipped != "" {
 		return Skipped
 	}
-	return Pending
+	return v.unlessSuspended(Pending)
 }
+
+func (v *View) unlessSuspended(state State) State {
+	if v.Suspended {
+		return Suspended
+	}
+	return state
+}
+
+// succeeded reports whether every task is done, or was skipped because a failure that it waited for did not come.
+func (j *Job) succeeded() bool { return j.Done+j.Skips.Len() == j.Tasks }
 
 // State sums up the tasks' states.
 func (v *View) State() State {
@@ -126,10 +141,10 @@ func (v *View) State() State {
 	case v.Ended.IsZero() && v.Stopping:
 		return Cancelling
 	case v.Ended.IsZero() && v.Started:
-		return Running
+		return v.unlessSuspended(Running)
 	case v.Ended.IsZero() || v.Skipped != "":
 		return v.waiting()
-	case v.Done == v.Tasks:
+	case v.succeeded():
 		return Done
 	case len(v.Cancelled) > 0 && (v.Stopping || len(v.Failed)+v.Unknown == 0):
 		return Cancelled
@@ -142,7 +157,7 @@ const cancelledExit = 128 + 15
 
 // Exit is the highest exit code of an ended job's tasks. It is 0 only if all are done.
 func (v *View) Exit() int {
-	code := min(v.Tasks-v.Done, 1)
+	code := min(v.Tasks-v.Done-v.Skips.Len(), 1)
 	if len(v.Cancelled) > 0 {
 		code = cancelledExit
 	}
@@ -165,6 +180,10 @@ func (v *View) Waits(reachable map[string]bool) string {
 			}
 		}
 		return "it depends on " + strings.Join(gates, ", ")
+	case v.Suspended:
+		return "it is suspended; let it go on with: souk continue " + v.ID
+	case len(v.Holdings) == 0 && v.stalled != "":
+		return v.stalled
 	case v.Asks != "":
 		return v.Asks
 	case len(v.Holdings) == 0 && v.unplanned != "":
@@ -195,6 +214,7 @@ func (h Holding) Why(reachable bool) string {
 // Task is one task and its last attempt, if that has ended.
 type Task struct {
 	Number, Index int
+	Step *job.Step
 	Record
 	// Ran is set if Result is that of an attempt that ended.
 	Ran bool
@@ -213,11 +233,14 @@ func (v *View) Each(records negotiation.Reader, from int, visit func(*Task) bool
 			started[r.Task] = r.At
 		}
 	}
+	holders := v.holders()
 	next, end, more := tasks[0].From, tasks[len(tasks)-1].To, true
 	emit := func(t Task) {
 		if t.Number, next = next, next+1; tasks.Has(t.Number) {
-			t.Index = v.indexes.Index(t.Number)
-			v.overlay(&t, started)
+			step := v.Layout.StepOf(t.Number)
+			t.Step = &v.Layout.Steps[step]
+			t.Index = t.Step.Array.Index(t.Number - v.Layout.First(step))
+			v.overlay(&t, started, holders)
 			more = visit(&t)
 		}
 	}
@@ -245,9 +268,37 @@ func (v *View) Each(records negotiation.Reader, from int, visit func(*Task) bool
 	return failed
 }
 
+func (v *View) holders() map[int][]*Holding {
+	byStep := map[int][]*Holding{}
+	for i := range v.Holdings {
+		step := v.Layout.StepOf(v.Holdings[i].Tasks[0].From)
+		byStep[step] = append(byStep[step], &v.Holdings[i])
+	}
+	return byStep
+}
+
+// Files returns the archive of what comes back from a task, or nothing while that is still on its way.
+func (v *View) Files(records negotiation.Reader, t *Task) (made blob.Ref, err error) {
+	if !t.Returns {
+		return t.Result.Made, nil
+	}
+	here := !t.Result.Stays
+	if !here {
+		_, here, err = records.Get(fileKey(v.Number, t.Result.Kept.Sum))
+	}
+	if here {
+		made = t.Result.Kept
+	}
+	return made, err
+}
+
 // overlay replaces the record of an earlier attempt with where the task is now.
-func (v *View) overlay(t *Task, started map[int]time.Time) {
-	if t.State == Done {
+func (v *View) overlay(t *Task, started map[int]time.Time, holders map[int][]*Holding) {
+	if t.State == Done && !v.Workflow {
+		return
+	}
+	if try, ok := v.Skips.find(t.Number); ok {
+		t.Record, t.Ran = Record{State: Skipped, Attempt: try.Attempt}, false
 		return
 	}
 	if _, ok := v.Cancelled.find(t.Number); ok {
@@ -259,11 +310,11 @@ func (v *View) overlay(t *Task, started map[int]time.Time) {
 		t.Record, t.Ran = Record{State: v.waiting(), Attempt: try.Attempt}, false
 		return
 	}
-	for _, h := range v.Holdings {
+	for _, h := range holders[v.Layout.StepOf(t.Number)] {
 		if h.Tasks.Has(t.Number) {
-			t.Record, t.Ran = Record{State: Pending, Site: h.Site, Attempt: h.Attempt}, false
+			t.Record, t.Ran = Record{State: v.unlessSuspended(Pending), Site: h.Site, Attempt: h.Attempt}, false
 			if at, ok := started[t.Number]; ok {
-				t.State, t.Result.Started = Running, at
+				t.State, t.Result.Started = v.unlessSuspended(Running), at
 			}
 		}
 	}

@@ -12,6 +12,7 @@ import (
 	"github.com/souk/souk/market/job"
 	"github.com/souk/souk/market/plan"
 	"github.com/souk/souk/market/policy"
+	"github.com/souk/souk/market/schedule"
 	"github.com/souk/souk/negotiation"
 )
 
@@ -30,7 +31,7 @@ func (b *Buyer) judge(now time.Time, r *round, a *Answer) {
 		Price: a.Price, Slots: a.Openings.Slots(), StartIn: a.Openings[0].In, TaskTime: a.TaskTime,
 	}
 	var unmet string
-	a.rank, unmet = r.policy.Judge(now, policy.Job{Step: &r.spec.Steps[0]}, site)
+	a.rank, unmet = r.policy.Judge(now, policy.Job{Step: r.step}, site)
 	holds := r.job != nil && slices.ContainsFunc(r.job.contracts, func(c *contract) bool {
 		return c.source() == a.source() && !c.Unjudged && !c.condemned()
 	})
@@ -60,8 +61,12 @@ func (q Quote) Shortfall() (budget, deadline string) {
 	if q.limits == plan.Unlimited || q.tasks == 0 || len(q.Bids) == 0 || q.Bids[0].Guessed {
 		return "", ""
 	}
-	_, offers := q.offersUpTo(plan.Unlimited.Budget)
-	p := plan.Goal{Haste: true}.Plan(offers, q.tasks, q.limits)
+	var p plan.Plan
+	if _, offers := q.offersUpTo(plan.Unlimited.Budget); q.survey == nil {
+		p = plan.Goal{Haste: true}.Plan(offers, q.tasks, q.limits)
+	} else {
+		p = schedule.Make(q.survey.problem, plan.Goal{Haste: true}, q.limits).Plan
+	}
 	if p.Cost > q.limits.Budget {
 		budget = fmt.Sprintf("the cheapest plan costs %s credits, and the budget leaves %s", p.Cost, q.limits.Budget)
 	}
@@ -115,7 +120,7 @@ func (b *Buyer) Requote(now time.Time, j *Job, wishes job.Wishes, done func(time
 		return fail(ErrInvalid, "%v", err)
 	}
 	afresh := wishes.Require+wishes.Policy != ""
-	b.open(now, &round{job: j, spec: &spec, policy: p, afresh: afresh, tasks: j.unstarted(), thorough: true, done: done})
+	b.openFor(now, &round{job: j, spec: &spec, policy: p, afresh: afresh, thorough: true, done: done})
 	return nil
 }
 
@@ -150,8 +155,7 @@ func (b *Buyer) PolicyPaths() []string {
 
 // Edited gives the jobs that follow a policy file its present text. A broken one leaves the old policy in force.
 func (b *Buyer) Edited(path, text string) {
-	for _, number := range slices.Sorted(maps.Keys(b.jobs)) {
-		j := b.jobs[number]
+	for _, j := range b.sortedJobs() {
 		if j.spec.PolicyPath != path {
 			continue
 		}

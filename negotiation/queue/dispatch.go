@@ -63,10 +63,10 @@ func (a *claim) compare(b *claim) int {
 		}
 		return -1
 	}
-		if a.job != b.job {
-			return cmp.Or(cmp.Compare(a.job.share, b.job.share), a.job.served.Compare(b.job.served), cmp.Compare(a.job.order, b.job.order))
-		}
-		return cmp.Or(cmp.Compare(b.Urgency, a.Urgency), cmp.Compare(a.order, b.order))
+	if a.job != b.job {
+		return cmp.Or(cmp.Compare(a.job.share, b.job.share), a.job.served.Compare(b.job.served), cmp.Compare(a.job.order, b.job.order))
+	}
+	return cmp.Or(cmp.Compare(b.Urgency, a.Urgency), cmp.Compare(a.order, b.order))
 }
 
 // claims returns the demands that want slots, with the job that holds the fewest cores first, and those on spare

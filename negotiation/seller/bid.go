@@ -31,8 +31,8 @@ func (s *Seller) Offer(now time.Time, buyer string, r *negotiation.Request, foun
 		if c.demand.Job == d.Job && c.Buyer == buyer {
 			ours, owed, transfer = append(ours, &c.demand), owed+c.Owed, 0
 			if c.terms.Step.Name == r.Step.Name {
- pace = pace.plus(c.pace(now))
-}
+				pace = pace.plus(c.pace(now))
+			}
 		}
 	}
 	o.Holding = max(queue.Unstarted(ours, pilots)-owed, 0)

@@ -27,9 +27,9 @@ type contract struct {
 	Held      span.Set `msgpack:"held,omitempty"`
 	Cancelled span.Set `msgpack:"cancelled,omitempty"`
 	// Blocked tasks are held too, but wait for those that they follow. Feeds counts the records of what those made.
-	Blocked span.Set `msgpack:"blocked,omitempty"`
-	Feeds   int      `msgpack:"feeds,omitempty"`
-	Suspended bool `msgpack:"suspended,omitempty"`
+	Blocked   span.Set `msgpack:"blocked,omitempty"`
+	Feeds     int      `msgpack:"feeds,omitempty"`
+	Suspended bool     `msgpack:"suspended,omitempty"`
 	// Recall is the number of the last recall, and Owed how many tasks it may still take.
 	Recall int `msgpack:"recall,omitempty"`
 	Owed   int `msgpack:"owed,omitempty"`
@@ -339,6 +339,8 @@ func (c *contract) pace(now time.Time) pace {
 func (s *Seller) waits(now time.Time, c *contract) string {
 	class := c.demand.Class
 	switch {
+	case c.Held.Empty() && !c.Blocked.Empty() && len(c.leases) == 0:
+		return negotiation.Following
 	case c.Held.Empty():
 		return ""
 	case c.Suspended:

@@ -126,10 +126,21 @@ func (s *Seller) dispatch(now time.Time) {
 		contracts[&c.demand] = c
 	}
 	for _, g := range grants {
-		c, a := contracts[g.Demand], s.allocationOf(g.Pilot)
+		c, most := contracts[g.Demand], g.Tasks
+		if len(c.terms.Step.Each)+len(c.fed) > 0 {
+			// Their inputs travel in the lease.
+			most = 128
+		}
+		for ; g.Tasks > 0; g.Tasks -= most {
+			s.lease(now, c, s.allocationOf(g.Pilot), min(g.Tasks, most))
+		}
+	}
+}
+
+func (s *Seller) lease(now time.Time, c *contract, a *allocation, tasks int) {
 		a.LastLease++
 		l := &lease{
-			ID: a.LastLease, Contract: c.key, Tasks: c.Held.First(g.Tasks), At: now, Limit: a.Pilot.Limit(now, c.demand.Class),
+			ID: a.LastLease, Contract: c.key, Tasks: c.Held.First(tasks), At: now, Limit: a.Pilot.Limit(now, c.demand.Class),
 			Ahead: c.demand.Eager, contract: c, allocation: a, since: now,
 		}
 		c.Held, c.leases, c.demand.Served = c.Held.Minus(l.Tasks), append(c.leases, l), now
@@ -142,7 +153,6 @@ func (s *Seller) dispatch(now time.Time) {
 		s.changed.Add(c)
 		s.moved.Add(a)
 		s.Out.Urgent = true
-	}
 }
 
 func (s *Seller) tellLease(l *lease) {

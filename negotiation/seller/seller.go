@@ -32,7 +32,7 @@ const (
 	termsKey       = "seller/terms/"
 	entriesKey     = "seller/entry/"
 	allocationsKey = "seller/allocation/"
-	feedsKey = "seller/feed/"
+	feedsKey       = "seller/feed/"
 	countersKey    = "seller/counters"
 )
 

@@ -21,6 +21,7 @@ import (
 	"github.com/souk/souk/availability"
 	"github.com/souk/souk/negotiation"
 	"github.com/souk/souk/negotiation/buyer"
+	"github.com/souk/souk/negotiation/catalog"
 	"github.com/souk/souk/negotiation/partner"
 	"github.com/souk/souk/negotiation/seller"
 	"github.com/souk/souk/negotiation/subcontract"
@@ -33,6 +34,8 @@ type Config struct {
 	Subcontract subcontract.Config
 	// Users is the other local accounts that may use it.
 	Users map[string]partner.User
+	// LostAfter is how long a site may be out of reach before its work is done elsewhere. Zero is for ever.
+	LostAfter time.Duration
 	// Whereabouts names the settings by which the node finds its allocations.
 	Whereabouts string
 }
@@ -50,6 +53,7 @@ type Site struct {
 	Seller *seller.Seller
 	Broker *subcontract.Broker
 	Desk   *partner.Desk
+	Catalog *catalog.Catalog
 
 	// report is the last one made.
 	report   availability.Report
@@ -73,7 +77,8 @@ func Open(now time.Time, epoch string, config Config, notary negotiation.Notary,
 		func() { _, err = negotiation.Get(records, whereKey, &where) },
 		func() { s.Context, err = negotiation.NewContext(config.Rules.Site, epoch, notary, records) },
 		func() { s.Desk, err = partner.Open(s.Context, config.Users, records) },
-		func() { s.Buyer, err = buyer.Open(s.Desk, records) },
+		func() { s.Buyer, err = buyer.Open(s.Desk, config.LostAfter, records) },
+		func() { s.Catalog, err = catalog.Open(s.Context, records) },
 		func() { s.Seller, err = seller.Open(now, s.Desk, config.Config, records) },
 		func() { s.Broker, err = subcontract.Open(s.Desk, config.Subcontract, records) },
 	} {
@@ -126,6 +131,7 @@ func (s *Site) reached(now time.Time, site string) {
 	s.Buyer.Reached(now, site)
 	s.Seller.Reached(site)
 	s.Broker.Reached(site)
+	s.Catalog.Reached(now, site)
 }
 
 // SetTrouble says why the site takes no new work, or with "" that it does again.
@@ -152,6 +158,12 @@ func (s *Site) Receive(now time.Time, from string, m *negotiation.Message, found
 		s.Broker.Statement(now, from, m.Statement)
 	case m.Statement != nil:
 		s.Buyer.Statement(now, from, m.Statement)
+	case m.Keeping != nil:
+		s.Buyer.Keeping(now, from, *m.Keeping)
+	case m.Release != nil:
+		s.Seller.Release(from, *m.Release)
+	case m.Catalog != nil:
+		s.Catalog.Hear(from, m.Catalog)
 	case m.Petition:
 		s.Desk.Petition(now, from)
 	case m.Standing != nil:
@@ -161,7 +173,7 @@ func (s *Site) Receive(now time.Time, from string, m *negotiation.Message, found
 
 // Fetched takes the answer to one of a batch's fetches.
 func (s *Site) Fetched(now time.Time, f negotiation.Fetch, end negotiation.Fetched) {
-	switch s.Timed(f.Site, end); {
+	switch s.Timed(end.Moves); {
 	case f.Link != "":
 		s.Broker.Fetched(f, end)
 	case f.Inputs:
@@ -198,7 +210,7 @@ func (s *Site) Report(now time.Time) (availability.Report, bool) {
 		return availability.Report{}, false
 	}
 	s.report.Serial++
-	s.report.Clock, s.report.Load, s.reported = now, load, now
+	s.report.Clock, s.report.Load, s.report.Bandwidth, s.reported = now, load, s.Bandwidth, now
 	s.Hear(now, s.Site, s.report)
 	return s.report, true
 }
@@ -208,6 +220,7 @@ func (s *Site) Look(now time.Time) {
 	for site, r := range s.Reports {
 		s.Uptime[site] = s.Uptime[site].With(s.Members[site] && !r.Void(now) && r.Load.Trouble == "")
 	}
+	s.Buyer.Look(now)
 }
 
 // Settle rings the alarms that are due and makes the decisions that the events so far call for. It reports whether
@@ -215,7 +228,7 @@ func (s *Site) Look(now time.Time) {
 func (s *Site) Settle(now time.Time) (pending, urgent bool) {
 	s.Clock.Advance(now)
 	s.Seller.Settle(now)
-	s.Buyer.Settle()
+	s.Buyer.Settle(now)
 	out := &s.Out
 	effects := len(out.Messages) + len(out.Fetches) + len(out.Commands)
 	return out.Urgent || effects > 0 || s.Unsaved() || s.Seller.Pending() || s.Broker.Pending(), out.Urgent
