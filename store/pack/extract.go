@@ -102,34 +102,45 @@ func (x *extractor) all(archive *tar.Reader) error {
 	}
 }
 
-func (x *extractor) entry(h *tar.Header, content io.Reader) error {
-	name, mode := path.Clean(h.Name), fs.FileMode(h.Mode).Perm()
+// admit refuses an entry that must not be unpacked, and returns the parts of its name. The top folder has none.
+func admit(h *tar.Header) ([]string, error) {
+	name := path.Clean(h.Name)
 	parts := strings.SplitN(name, "/", maxDepth+1)
 	switch {
-	case !filepath.IsLocal(h.Name):
-		return errors.New("its name leads out of the folder")
+	case name == "." && h.Typeflag == tar.TypeDir && h.Name != "":
+		return nil, nil
+	case name == "." || !filepath.IsLocal(h.Name):
+		return nil, errors.New("its name leads out of the folder")
 	case len(parts) > maxDepth:
-		return fmt.Errorf("it lies more than %d folders deep", maxDepth)
-	case name == "." && h.Typeflag == tar.TypeDir:
-		return nil
+		return nil, fmt.Errorf("it lies more than %d folders deep", maxDepth)
 	}
 	for key := range h.PAXRecords {
 		if strings.HasPrefix(key, "GNU.sparse.") {
-			return errors.New("it is a sparse file, with which a small archive could fill the disk")
+			return nil, errors.New("it is a sparse file, with which a small archive could fill the disk")
 		}
+	}
+	if h.Typeflag != tar.TypeDir && h.Typeflag != tar.TypeReg && h.Typeflag != tar.TypeSymlink {
+		return nil, errors.New("it is not a file, a folder or a symbolic link")
+	}
+	return parts, nil
+}
+
+func (x *extractor) entry(h *tar.Header, content io.Reader) error {
+	parts, err := admit(h)
+	if len(parts) == 0 {
+		return err
 	}
 	if err := x.goTo(parts[:len(parts)-1]); err != nil {
 		return err
 	}
+	name, mode := path.Clean(h.Name), fs.FileMode(h.Mode).Perm()
 	switch h.Typeflag {
 	case tar.TypeDir:
 		return x.enter(name, &mode)
 	case tar.TypeReg:
 		return x.file(name, mode, content)
-	case tar.TypeSymlink:
-		return x.link(name, h.Linkname)
 	default:
-		return errors.New("it is not a file, a folder or a symbolic link")
+		return x.link(name, h.Linkname)
 	}
 }
 

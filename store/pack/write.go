@@ -1,8 +1,8 @@
 // Package pack is the archive format for folders that travel: those sent with a job, and the files that a task made.
 //
 // An archive is a plain tar of folders, files and symbolic links with their permission bits. It is sorted and has no
-// times or owners, so the same tree always has the same sum. Write and WriteTree make one. Extract unpacks one that
-// anybody may have made, and never harms what is already there.
+// times or owners, so the same tree always has the same sum. Write and WriteTree make one, and Merge joins several.
+// Extract unpacks one that anybody may have made, and never harms what is already there.
 package pack
 
 import (
@@ -144,6 +144,11 @@ func staysInside(target string, depth int) bool {
 
 func storable(info fs.FileInfo) bool { return info.Mode().Type()&^(fs.ModeDir|fs.ModeSymlink) == 0 }
 
+func header(name string, mode fs.FileMode) *tar.Header {
+	// GNU is the one format that takes names of any length and in any encoding as they are.
+	return &tar.Header{Format: tar.FormatGNU, Name: name, Mode: int64(mode.Perm()), ModTime: time.Unix(0, 0)}
+}
+
 type openFunc func(name string, flag int, perm fs.FileMode) (*os.File, error)
 
 // add writes the entry called name, which info describes and which open or readlink find at source.
@@ -151,8 +156,7 @@ func (a *archive) add(name string, info fs.FileInfo, source string, open openFun
 	if strings.Count(name, "/") >= maxDepth {
 		return fmt.Errorf("%.200s... lies more than %d folders deep", source, maxDepth)
 	}
-	// GNU is the one format that takes names of any length and in any encoding as they are.
-	h := &tar.Header{Format: tar.FormatGNU, Name: name, Mode: int64(info.Mode().Perm()), ModTime: time.Unix(0, 0)}
+	h := header(name, info.Mode())
 	switch {
 	case info.IsDir():
 		h.Typeflag, h.Name = tar.TypeDir, name+"/"
