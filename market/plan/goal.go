@@ -35,17 +35,17 @@ var Unlimited = Limits{money.Max, never}
 // Admits reports whether a plan keeps within the limits.
 func (l Limits) Admits(p Plan) bool { return p.Cost <= l.Budget && p.Finish <= l.Time }
 
-// narrow returns the part of a frontier that keeps within the limits. If there is none, the budget comes first: it
+// narrow returns the bounds of the part of a frontier that keeps within the limits. If there is none, the budget comes first: it
 // returns the fastest plan that is affordable, or else the cheapest.
-func (l Limits) narrow(frontier []Plan) []Plan {
-	from, to := 0, len(frontier)
+func (l Limits) narrow(frontier []Plan) (from, to int) {
+	to = len(frontier)
 	for from < to-1 && frontier[from].Cost > l.Budget {
 		from++
 	}
 	for to > from+1 && frontier[to-1].Finish > l.Time {
 		to--
 	}
-	return frontier[from:to]
+	return from, to
 }
 
 // noise is the share of its cost below which a saving is within the error of task times.
@@ -82,7 +82,7 @@ func goalAt(frontier []Plan, i int) Goal {
 }
 
 func (g Goal) score(p Plan) float64 {
-	if g.Haste {
+	if g.Haste || g.Rule == HEFT {
 		return p.Finish.Seconds()
 	}
 	return float64(p.Cost) + g.Worth*p.Finish.Seconds()
@@ -107,8 +107,14 @@ func (g Goal) Plan(offers []Offer, n int, limits Limits) Plan {
 			return p
 		}
 	}
-	frontier := limits.narrow(Frontier(offers, n))
-	return frontier[g.best(frontier)]
+	frontier := Frontier(offers, n)
+	return frontier[g.Pick(frontier, limits)]
+}
+
+// Pick returns the place in a frontier of the plan that suits the goal, within the limits.
+func (g Goal) Pick(frontier []Plan, limits Limits) int {
+	from, to := limits.narrow(frontier)
+	return from + g.best(frontier[from:to])
 }
 
 // Prefers reports whether next is so much better than the plan in force that tasks should move. A rule, but for

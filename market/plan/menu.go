@@ -38,7 +38,14 @@ const menuSize = 9
 
 // NewMenu returns the named plans for n tasks, and an even selection of the others on the frontier.
 func NewMenu(offers []Offer, n int, t Taste) Menu {
-	frontier := t.Limits.narrow(Frontier(offers, n))
+	return MenuOf(Frontier(offers, n), t, func(g Goal) (Plan, bool) { return byRule(g.Rule, g.Sites, offers, n) })
+}
+
+// MenuOf names the plans of a frontier, and adds those that follow a rule. follow gives the plan for a goal's rule, or
+// false if there is none.
+func MenuOf(frontier []Plan, t Taste, follow func(Goal) (Plan, bool)) Menu {
+	from, to := t.Limits.narrow(frontier)
+	frontier = frontier[from:to]
 	menu := make(Menu, len(frontier))
 	for i, p := range frontier {
 		menu[i] = Entry{Plan: p, goal: goalAt(frontier, i)}
@@ -55,17 +62,17 @@ func NewMenu(offers []Offer, n int, t Taste) Menu {
 	name(knee, Balanced, balanced)
 	name(len(frontier)-1, Cheapest, Goal{})
 
-	rules := []Ranking{{Name: PerformancePrior}, {Name: CostPrior}, {Name: RoundRobin}, {Name: MasterWorker}}
+	rules := []Ranking{{Name: HEFT}, {Name: PerformancePrior}, {Name: CostPrior}, {Name: RoundRobin}, {Name: MasterWorker}}
 	if t.Ranks {
 		rules = append(rules, Ranking{Name: Ranked})
 	}
 	for _, r := range append(rules, t.Rankings...) {
-		p, ok := byRule(r.Name, r.Sites, offers, n)
+		g := Goal{Haste: true, Rule: r.Name, Sites: r.Sites}
+		p, ok := follow(g)
 		if !ok {
 			continue
 		}
-		g := Goal{Haste: true, Rule: r.Name, Sites: r.Sites}
-		i := slices.IndexFunc(menu, func(e Entry) bool { return slices.Equal(e.Tasks, p.Tasks) })
+		i := slices.IndexFunc(menu, func(e Entry) bool { return e.Finish == p.Finish && e.Cost == p.Cost && slices.Equal(e.Tasks, p.Tasks) })
 		if i < 0 {
 			beaten := slices.ContainsFunc(frontier, func(f Plan) bool { return f.Finish <= p.Finish && f.Cost <= p.Cost })
 			i, menu = len(menu), append(menu, Entry{Plan: p, Beaten: beaten, goal: g})
@@ -96,6 +103,8 @@ func (m Menu) Choose(name string, seen *money.Amount) (Plan, Goal, error) {
 		}
 	}
 	switch {
+	case name == HEFT:
+		return m.Choose(Fastest, nil)
 	case row == 0:
 		return Plan{}, Goal{}, fmt.Errorf("there is no plan %s just now, because no site that it ranks bids", name)
 	case seen != nil:

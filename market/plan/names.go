@@ -16,12 +16,14 @@ const (
 	CostPrior        = "cost-prior"
 	RoundRobin       = "round-robin"
 	MasterWorker     = "master-worker"
+	// HEFT is the classic list scheduler for workflows. For an array it is Fastest.
+	HEFT = "heft"
 	// Ranked follows the user's rank expression.
 	Ranked = "ranked"
 )
 
 // Names lists the plans that every job has.
-var Names = []string{Fastest, Balanced, Cheapest, PerformancePrior, CostPrior, RoundRobin, MasterWorker}
+var Names = []string{Fastest, Balanced, Cheapest, PerformancePrior, CostPrior, RoundRobin, MasterWorker, HEFT}
 
 // Ranking is a plan of the user's own: each site in turn gets one task for each of its slots.
 type Ranking struct {

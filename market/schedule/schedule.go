@@ -1,0 +1,47 @@
+package schedule
+
+import "github.com/souk/souk/market/plan"
+
+// Make returns the schedule that suits a goal. A rule that would break the limits gives way to them. The same problem
+// always gives the same schedule.
+func Make(p *Problem, goal plan.Goal, limits plan.Limits) Schedule {
+	g := newGraph(p)
+	d := g.best(goal, limits)
+	s := Schedule{Plan: d.Plan, Site: make([]int32, len(d.tasks)), Urgency: g.urgency}
+	for t, at := range d.tasks {
+		if s.Site[t] = at.site; g.task(t).State == Settled {
+			s.Site[t] = Nowhere
+		}
+	}
+	return s
+}
+
+func (g *graph) best(goal plan.Goal, limits plan.Limits) (d *draft) {
+	defer func() { g.renumber(d) }()
+	if goal.Rule != "" {
+		if d = g.byRule(goal); d != nil && limits.Admits(d.Plan) {
+			return d
+		}
+	}
+	d = g.fastest(g.draw(g.classic))
+	if goal.Haste && d.Cost <= limits.Budget {
+		return d
+	}
+	frontier := g.frontier(d, limits)
+	return frontier[goal.Pick(plans(frontier), limits)]
+}
+
+// NewMenu returns the named plans for a whole workflow, and some others between the fastest and the cheapest.
+func NewMenu(p *Problem, t plan.Taste) plan.Menu {
+	g := newGraph(p)
+	heft := g.draw(g.classic)
+	return plan.MenuOf(plans(g.frontier(g.fastest(heft), t.Limits)), t, func(goal plan.Goal) (plan.Plan, bool) {
+		if goal.Rule == plan.HEFT {
+			return heft.Plan, true
+		}
+		if d := g.byRule(goal); d != nil {
+			return d.Plan, true
+		}
+		return plan.Plan{}, false
+	})
+}
