@@ -19,9 +19,19 @@ import (
 
 // Limits on a step.
 const (
-	// MaxWeight bounds Step.Weight, since a step travels in every request, contract and lease.
+	// MaxWeight bounds what of a step travels in every request, contract and lease: all but its Needs, its Each and the
+	// inputs that are Made.
 	MaxWeight = 1 << 20
 	MaxInputs = 5000
+	// MaxEach bounds a user's Each, which is split among contracts.
+	MaxEach = 100_000
+	// MaxMade bounds the Inputs and Each that are Made, together, and MaxMadeWeight the Weight of a step that has any.
+	MaxMade       = 20_000
+	MaxMadeWeight = 3 << 20
+	// MaxFrom bounds Input.From.
+	MaxFrom = 3
+	// MaxMakes bounds Step.Makes.
+	MaxMakes = 1 << 50
 )
 
 const (
@@ -30,47 +40,60 @@ const (
 	maxRetries = 1000
 	maxSites   = 1000
 	maxGlobs   = 1000
+	maxData    = 100
 	maxName    = 255
 	maxPath    = 4096
 	// maxArgument is Linux's limit on one argument or variable.
 	maxArgument = 128<<10 - 1
 	// maxChoices bounds how many patterns the braces of one glob stand for.
 	maxChoices = 1024
+	// maxWhole bounds the Weight of a step as a user gives it.
+	maxWhole = 64 << 20
 )
 
 var envName = regexp.MustCompile(`^[A-Za-z_][A-Za-z0-9_]*$`)
 
 // Check refuses a job that is malformed or past a limit. A node calls it on whatever a client or a peer sends.
 func (s *Spec) Check() error {
+	if err := s.checkOwn(); err != nil {
+		return err
+	}
 	switch {
+	case s.Workflow():
+		return CheckAdded(s.Steps, Existing{})
 	case len(s.Steps) != 1:
-		return fmt.Errorf("the job has %d steps, and this version runs jobs of exactly one", len(s.Steps))
-	case len(s.Sites) > maxSites:
-		return fmt.Errorf("the job names more than %d sites", maxSites)
+		return fmt.Errorf("the job has %d steps; it needs exactly one, or a name for each", len(s.Steps))
+	case len(s.Steps[0].Needs) > 0:
+		return errors.New("the job's only step has needs, and there is no step before it")
+	}
+	return s.Steps[0].Check()
+}
+
+// checkOwn checks all but the steps.
+func (s *Spec) checkOwn() error {
+	if s.Workflow() && s.TestJobs > 0 {
+		return about("--test-jobs", errTestJobs)
 	}
 	return cmp.Or(
 		about("the job's name", checkLine(s.Name, maxName)),
-		about("--sites", checkEach(s.Sites, CheckSiteName)),
+		about("--sites", checkSites(s.Sites)),
+		about("--granularity", s.Granularity.check()),
 		s.Wishes.Check(),
 		about("--dependency", checkDependencies(s.After)),
 		about("--into", ifSet(s.Into, checkFolder)),
-		s.Steps[0].Check(),
 	)
 }
 
 // Check refuses a step that is malformed or past a limit. It does not look at content that travels as a file.
 func (s *Step) Check() error {
 	// Size comes first, and so bounds the work of all the rest.
-	switch {
-	case len(s.Inputs) > MaxInputs:
-		return fmt.Errorf("the job sends %d paths, and the most is %d; send the folder that holds them", len(s.Inputs), MaxInputs)
-	case s.Weight() > MaxWeight:
-		return fmt.Errorf("the job's description is over %d MiB; send a folder in place of many files, and put long arguments in a file", MaxWeight>>20)
-	case len(s.Fetch) > maxGlobs:
-		return fmt.Errorf("--fetch: there are more than %d patterns; use wildcards", maxGlobs)
+	if err := s.checkSize(); err != nil {
+		return err
 	}
 	return cmp.Or(
-		about("the step's name", ifSet(s.Name, checkFileName)),
+		about("the step's name", ifSet(s.Name, CheckStepName)),
+		about("sites", checkSites(s.Sites)),
+		about("require", ifSet(s.Require, checkExpression)),
 		s.checkProgram(),
 		about("--array", cmp.Or(s.Array.check(), checkRange(s.Throttle, 0, MaxTasks))),
 		about("--each-line", s.checkLines()),
@@ -79,44 +102,16 @@ func (s *Step) Check() error {
 		about("--estimate", checkBySite(s.Estimate, Seconds.check)),
 		about("--retries", checkRange(s.Retries, 0, maxRetries)),
 		s.checkBatch(),
-		about("--send", checkInputs(s.Inputs)),
-		about("--fetch", checkEach(s.Fetch, checkGlob)),
+		checkEach(s.Needs, Need.check),
+		s.checkFolderLayout(),
+		about("--data", checkData(s.Data)),
+		about("--makes", checkRange(s.Makes, 0, MaxMakes)),
+		about("--fetch", s.checkFetch()),
 		about("--env", checkEach(s.Env, checkVariable)),
 		about("--chdir", s.checkChdir()),
 		about("--output", ifSet(s.Stdout, s.checkStream)),
 		about("--error", ifSet(s.Stderr, s.checkStream)),
 	)
-}
-
-// Weight is a little more than the bytes that s takes when encoded.
-func (s *Step) Weight() int {
-	const perStep, perText, perRun, perInput = 1024, 5, 48, 72
-	b := &s.Batch
-	n := perStep + perRun*len(s.Array) + len(s.Lines.Data)
-	add := func(texts ...string) {
-		for _, t := range texts {
-			n += perText + len(t)
-		}
-	}
-	add(s.Name, s.Chdir, s.Stdout, s.Stderr, b.GPUType, b.Container)
-	for _, list := range [][]string{s.Command, s.Fetch, s.Env, b.Sbatch} {
-		add(list...)
-	}
-	for _, values := range []BySite{b.Partition, b.Account, b.QOS, b.Constraint} {
-		for site, value := range values {
-			add(site, value)
-		}
-	}
-	for site := range s.Estimate {
-		n += 2*perText + 8 + len(site)
-	}
-	if s.Script != nil {
-		n += len(s.Script.Name) + len(s.Script.Body.Data)
-	}
-	for _, in := range s.Inputs {
-		n += perInput + len(in.Path) + len(in.Content.Data) + len(in.Content.Sum)
-	}
-	return n
 }
 
 func (s *Step) checkProgram() error {
@@ -209,35 +204,39 @@ func (s Seconds) check() error {
 	return fmt.Errorf("%g seconds is not between 0 and %s", float64(s), FormatTime(MaxTime))
 }
 
-func checkInputs(inputs []Input) error {
-	paths := make(map[string]bool, len(inputs))
-	for _, in := range inputs {
-		switch err := cmp.Or(checkText(in.Path, maxPath), in.Content.Check()); {
-		case err != nil:
-			return err
-		case !fs.ValidPath(in.Path) || (in.Path == "." && !in.Folder):
-			return fmt.Errorf("%q is not a plain path inside the task's folder", in.Path)
-		case in.Mode&^uint32(fs.ModePerm) != 0:
-			return fmt.Errorf("%q has mode %o, and only the nine permission bits travel", in.Path, in.Mode)
-		case paths[in.Path]:
-			return fmt.Errorf("two inputs would both be %q in the task's folder; rename one", in.Path)
-		}
-		paths[in.Path] = true
+func checkSites(sites []string) error {
+	if len(sites) > maxSites {
+		return fmt.Errorf("it names more than %d sites", maxSites)
 	}
-	for _, in := range inputs {
-		for dir := in.Path; dir != "."; {
-			if dir = dir[:max(strings.LastIndexByte(dir, '/'), 0)]; dir == "" {
-				dir = "."
-			}
-			if paths[dir] {
-				return fmt.Errorf("%q lies inside %q, which is sent too; send only the outer one", in.Path, dir)
-			}
-		}
-	}
-	return nil
+	return checkEach(sites, CheckSiteName)
 }
 
-func checkGlob(glob string) error {
+func checkData(sets map[string]BySite) error {
+	if len(sets) > maxData {
+		return fmt.Errorf("it names more than %d data sets", maxData)
+	}
+	variables := map[string]string{}
+	return checkEach(slices.Sorted(maps.Keys(sets)), func(name string) error {
+		if err := CheckDataName(name); err != nil {
+			return err
+		}
+		variable := DataVariable(name)
+		if other, taken := variables[variable]; taken {
+			return fmt.Errorf("%s and %s would both be in %s; rename one", other, name, variable)
+		}
+		variables[variable] = name
+		return about(name, checkBySite(sets[name], checkFolder))
+	})
+}
+
+func (s *Step) checkFetch() error {
+	if s.FetchNone && len(s.Fetch) > 0 {
+		return errors.New("none cannot go with patterns")
+	}
+	return checkEach(s.Fetch, checkGlob)
+}
+
+func checkPattern(glob string) error {
 	if err := checkText(glob, maxPath); err != nil {
 		return err
 	}
@@ -250,6 +249,13 @@ func checkGlob(glob string) error {
 	}
 	if choices > maxChoices {
 		return fmt.Errorf("%.80q stands for more than %d patterns; use wildcards", glob, maxChoices)
+	}
+	return nil
+}
+
+func checkGlob(glob string) error {
+	if err := checkPattern(glob); err != nil {
+		return err
 	}
 	parts := strings.FieldsFunc(glob, func(c rune) bool { return strings.ContainsRune("/{,}", c) })
 	if path.IsAbs(glob) || slices.Contains(parts, "..") {
@@ -271,8 +277,11 @@ func checkVariable(pair string) error {
 }
 
 func (s *Step) checkChdir() error {
-	if s.Chdir != "" && len(s.Inputs)+len(s.Fetch) > 0 {
-		return errors.New("no files travel with it, so it cannot go with --send or --fetch")
+	if s.Chdir != "" && len(s.Inputs)+len(s.Each)+len(s.Fetch) > 0 {
+		return errors.New("no files travel with it, so it cannot go with --send, --send-each or --fetch")
+	}
+	if s.Chdir != "" && slices.ContainsFunc(s.Needs, func(n Need) bool { return n.As != "" }) {
+		return errors.New("no files travel with it; give each of the step's needs files: false")
 	}
 	return ifSet(s.Chdir, checkFolder)
 }
@@ -327,7 +336,7 @@ func checkText(text string, most int) error {
 	return nil
 }
 
-func checkRange(n, least, most int) error {
+func checkRange[N int | int64](n, least, most N) error {
 	if n < least || n > most {
 		return fmt.Errorf("%d is not between %d and %d", n, least, most)
 	}

@@ -53,7 +53,7 @@ func TestCheckRefusesBadSteps(t *testing.T) {
 		"has no #!":         {func(s *Step) { s.Script = &Script{Name: "a"} }},
 		"name of a file": {
 			func(s *Step) { s.Script = &Script{Name: "../a", Body: blob.Inline([]byte("#!"))} },
-			func(s *Step) { s.Name = "a/b" },
+			func(s *Step) { s.Script = &Script{Name: "a/b", Body: blob.Inline([]byte("#!"))} },
 		},
 		"out of order": {
 			array(Run{0, 1, 0}), array(Run{0, 0, 1}), array(Run{-1, 1, 1}), array(Run{0, 3, 2}, Run{3, 1, 1}),

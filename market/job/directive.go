@@ -17,7 +17,7 @@ func (r *request) readDirectives(text string) ([]use, error) {
 	var (
 		uses    []use
 		body    []byte
-		number  int
+		number  = r.linesBefore
 		started bool
 	)
 	for line := range strings.Lines(text) {

@@ -7,7 +7,7 @@ import (
 	"github.com/souk/souk/market/money"
 )
 
-// Option is one thing that a user can set, by a flag, a #SOUK line or a #SBATCH line.
+// Option is one thing that a user can set, by a flag, a key of a workflow, a #SOUK line or a #SBATCH line.
 type Option struct {
 	Name, Short string
 	// Alias is sbatch's name for the option, where that differs. A Setting may use either.
@@ -17,6 +17,8 @@ type Option struct {
 	Help string
 	// Repeat is set if every use counts. Otherwise the last one wins.
 	Repeat bool
+	// List is set if the value is items with commas between them.
+	List bool
 
 	in dialect
 	// optional lets a switch on a #SBATCH line take a value joined to it.
@@ -25,7 +27,10 @@ type Option struct {
 	passed bool
 	// wish marks an option that sets only Wishes, and so can be changed while the job runs.
 	wish bool
-	set  setter
+	// whole marks an option that concerns the whole job, as every wish does, and narrow how a step may set it all the same.
+	whole  bool
+	narrow setter
+	set    setter
 }
 
 // setter records one use of an option. Its caller adds the place to any error.
@@ -55,7 +60,7 @@ const (
 )
 
 var flags = []Option{
-	{Name: "name", Short: "J", Alias: "job-name", Arg: "NAME", in: inBoth, set: setName,
+	{Name: "name", Short: "J", Alias: "job-name", Arg: "NAME", in: inBoth, whole: true, set: setName,
 		Help: "the job's name (default: that of the command or script)"},
 	{Name: "cpus", Short: "c", Alias: "cpus-per-task", Arg: argCount, in: inBoth,
 		set:  count(func(s *shape) *int { return &s.cpusPerTask }),
@@ -85,7 +90,7 @@ var flags = []Option{
 	{Name: "constraint", Short: "C", Arg: "[SITE=]FEATURES", Repeat: true, in: inBoth,
 		set:  bySite(func(b *Batch) *BySite { return &b.Constraint }),
 		Help: "features that the machines must have"},
-	{Name: "licenses", Short: "L", Arg: "NAME[:N],...", in: inBoth, passed: true, set: demand,
+	{Name: "licenses", Short: "L", Arg: "NAME[:N],...", List: true, in: inBoth, passed: true, set: demand,
 		Help: "licences for each task; only Slurm sites can give them"},
 	{Name: "own-allocation", in: inSouk, set: toggle(func(s *Step) *bool { return &s.Batch.Own }),
 		Help: "give each task a batch job of its own"},
@@ -94,16 +99,22 @@ var flags = []Option{
 	{Name: "container", Arg: "IMAGE", in: inSouk, set: setContainer,
 		Help: "run in this Apptainer image"},
 
-	{Name: "array", Short: "a", Arg: "INDEXES", in: inBoth, set: setArray,
+	{Name: "array", Short: "a", Arg: "INDEXES", List: true, in: inBoth, set: setArray,
 		Help: "one task for each index, in SOUK_TASK, as in 0-99, 1,5,9 or 0-99:2; %10 runs ten at a time"},
 	{Name: "each-line", Arg: "FILE", in: inSouk, set: func(r *request, u use) error { r.eachLine = u; return nil },
 		Help: "one task for each line of FILE, in SOUK_LINE; - is standard input"},
 
 	{Name: "send", Arg: "PATH", Repeat: true, in: inSouk, set: addSend,
 		Help: "a file or folder that every task finds in its own folder"},
+	{Name: "send-each", Arg: "PATTERN", Repeat: true, in: inSouk, set: addSendEach,
+		Help: "files for each task alone, as in 'fq/{line}*' or 'part-{task}'"},
+	{Name: "data", Arg: "NAME", Repeat: true, in: inSouk, set: addData,
+		Help: "a data set from 'souk data', whose path is in SOUK_DATA_NAME"},
+	{Name: "makes", Arg: argSize, in: inSouk, set: setMakes,
+		Help: "about how much each task makes in files, as in 2G; it steers where later steps run"},
 	{Name: "fetch", Arg: "GLOB", Repeat: true, in: inSouk, set: addFetch,
-		Help: "bring back only the files that match (default: all that a task makes)"},
-	{Name: "into", Arg: "DIR", in: inSouk, set: setInto,
+		Help: "bring back only the files that match, or none (default: all that a task makes)"},
+	{Name: "into", Arg: "DIR", in: inSouk, whole: true, set: setInto,
 		Help: "where files come back to (default: souk-JOB)"},
 	{Name: "output", Short: "o", Arg: "PATTERN", in: inBoth, set: stream(func(s *Step) *string { return &s.Stdout }),
 		Help: "write output to this file; %j, %A, %a and %x are as in sbatch"},
@@ -114,16 +125,21 @@ var flags = []Option{
 	{Name: "env", Arg: "KEY[=VALUE]", Repeat: true, in: inSouk, set: addEnv,
 		Help: "set a variable, or pass on your own; no others travel"},
 
-	{Name: "sites", Short: "M", Alias: "clusters", Arg: "SITE,...", in: inBoth, set: setSites,
+	{Name: "sites", Short: "M", Alias: "clusters", Arg: "SITE,...", List: true, in: inBoth, whole: true, set: setSites, narrow: narrowSites,
 		Help: "run only at these sites"},
 	{Name: "require", Arg: "EXPR", in: inSouk, wish: true, set: expression(func(w *Wishes) *string { return &w.Require }),
-		Help: "run only at sites of which this ClassAd expression is true, as in 'memory >= 64000'"},
+		narrow: narrowRequire,
+		Help:   "run only at sites of which this ClassAd expression is true, as in 'memory >= 64000'"},
 	{Name: "rank", Arg: "EXPR", in: inSouk, wish: true, set: expression(func(w *Wishes) *string { return &w.Rank }),
 		Help: "prefer the sites for which this ClassAd expression is highest"},
-	{Name: "partners", in: inSouk, wish: true, set: setPartners,
+	{Name: "partners", List: true, in: inSouk, wish: true, set: setPartners,
 		Help: "let other owners' sites run the job and see its data; --partners=OWNER,... names which"},
 	{Name: "no-subcontract", in: inSouk, wish: true, set: setNoSubcontract,
 		Help: "let no site pass the tasks on to another"},
+	{Name: "via", Arg: "SITE", in: inSouk, whole: true, set: setVia,
+		Help: "let another of your sites hold the job, so that this one can be switched off"},
+	{Name: "granularity", Arg: "KIND", in: inSouk, whole: true, set: setGranularity,
+		Help: "whether a workflow's chains of tasks stay at one site: adaptive (default), distributed or sequential"},
 
 	{Name: "plan", Arg: "PLAN", in: inSouk, wish: true, set: setPlan,
 		Help: "fastest, balanced, cheapest, another name or a number from 'souk plans', or ask"},
@@ -143,9 +159,9 @@ var flags = []Option{
 		Help: "time N tasks at each site first, and then plan the rest"},
 	{Name: "test-budget", Arg: argCredits, in: inSouk, wish: true, set: credits(func(w *Wishes) **money.Amount { return &w.TestBudget }),
 		Help: "the most that those tasks may cost together"},
-	{Name: "estimate", Arg: "[SITE=]TIME,...", in: inSouk, set: setEstimate,
+	{Name: "estimate", Arg: "[SITE=]TIME,...", List: true, in: inSouk, set: setEstimate,
 		Help: "how long one task takes, as in 70s or a=70s,b=2m"},
-	{Name: "dependency", Short: "d", Arg: "WHEN:JOB", in: inBoth, set: setDependency,
+	{Name: "dependency", Short: "d", Arg: "WHEN:JOB", List: true, in: inBoth, whole: true, set: setDependency,
 		Help: "wait for other jobs: afterok:JOB, afternotok:JOB, afterany:JOB, after:JOB or singleton"},
 	{Name: "retries", Arg: argCount, in: inSouk, set: setRetries,
 		Help: "run a failed task again, up to N times"},
@@ -163,6 +179,12 @@ func Options() []Option { return slices.Clone(flags) }
 func WishOptions() []Option {
 	return slices.DeleteFunc(Options(), func(o Option) bool { return !o.wish })
 }
+
+// OfJob reports whether the option, at the top of a workflow or as a flag, concerns the whole job.
+func (o *Option) OfJob() bool { return o.whole || o.wish }
+
+// OfStep reports whether a step of a workflow may have the option.
+func (o *Option) OfStep() bool { return !o.OfJob() || o.narrow != nil }
 
 func (o *Option) sbatchName() string { return cmp.Or(o.Alias, o.Name) }
 

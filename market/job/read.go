@@ -23,9 +23,21 @@ type Setting struct {
 	Where string
 }
 
+// Key is an option that stands in a workflow or a JSDL file.
+type Key struct {
+	Setting
+	// Dir is the folder of that file, as an absolute path.
+	Dir string
+	// Depth is 0 at the top of the file, and below 250. A deeper key overrides one that is less deep.
+	Depth uint8
+}
+
 // Source is all that a user gave to describe a job.
 type Source struct {
 	Flags []Setting
+	// Keys lie beneath the flags. With Root, an absolute folder, the paths in them may not leave it.
+	Keys []Key
+	Root string
 	// Command is the program and its arguments, or only the arguments if there is a script.
 	Command []string
 	// ScriptPath is the script as the user named it, and empty if there is none. Script is its content.
@@ -50,7 +62,9 @@ type layer uint8
 const (
 	sbatchLine layer = iota + 1
 	soukLine
-	flag
+	// fileKey is that of a Key, whose Depth adds to it.
+	fileKey
+	flag layer = 255
 )
 
 // use is an option as the user gave it. The zero use is an option that was not given.
@@ -61,6 +75,8 @@ type use struct {
 	// place leads every message about it, as in "--time" or "job.sh:3: --time".
 	place string
 	line  int
+	// dir is the folder of the workflow file that it stands in, if any.
+	dir string
 }
 
 func (u use) given() bool { return u.option != nil }
@@ -81,9 +97,6 @@ type remark struct {
 	text string
 }
 
-// maxRemarks keeps a script that writes thousands of other scripts from flooding the terminal.
-const maxRemarks = 100
-
 // request gathers options. Those whose meaning depends on others wait in it until all have been read.
 type request struct {
 	source  Source
@@ -92,12 +105,17 @@ type request struct {
 	files   StepFiles
 	shape   shape
 	remarks []remark
+	// inWorkflow is set for a step of a workflow, and linesBefore is then how many lines of its file precede its script.
+	inWorkflow  bool
+	linesBefore int
+	cache       *fileCache
 
 	env map[string]string
 	// demands and tuning hold options for Slurm, by name.
 	demands, tuning map[string]use
 	// These are the last use of each option.
-	array, eachLine, chdir, sites, send, fetch, export, time, deadline, policy use
+	array, eachLine, chdir, sites, send, fetch, export, time, deadline, policy, testJobs use
+	sendEach                                                                             []use
 }
 
 // Read makes a job from flags and a command or script. Flags override #SOUK lines, which override #SBATCH lines.
@@ -110,7 +128,7 @@ func Read(source Source) (Draft, error) {
 	if err := r.applyAll(uses); err != nil {
 		return Draft{}, err
 	}
-	for _, settle := range []func() error{r.settleTasks, r.settleFolder, r.settleEnv, r.settleBatch, r.settleWishes} {
+	for _, settle := range []func() error{r.settleStep, r.settleWishes} {
 		if err := settle(); err != nil {
 			return Draft{}, err
 		}
@@ -118,22 +136,47 @@ func Read(source Source) (Draft, error) {
 	return r.finish()
 }
 
+func (r *request) settleStep() error {
+	for _, settle := range []func() error{r.settleTasks, r.settleFolder, r.settleSendEach, r.settleEnv, r.settleBatch} {
+		if err := settle(); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
 func newRequest(source Source) *request {
 	return &request{
-		source: source, shape: shape{gpus: map[string]gpuCount{}},
+		source: source, cache: newFileCache(), shape: shape{gpus: map[string]gpuCount{}},
 		env: map[string]string{}, demands: map[string]use{}, tuning: map[string]use{},
 	}
 }
 
-// applyAll applies a script's directives, and then the flags.
-func (r *request) applyAll(uses []use) error {
-	for _, s := range r.source.Flags {
+// uses looks up the keys and the flags.
+func (s *Source) uses() ([]use, error) {
+	uses := make([]use, 0, len(s.Keys)+len(s.Flags))
+	add := func(s Setting, from layer, dir string) error {
 		o, err := soukOption(s.Name)
-		if err != nil {
-			return fmt.Errorf("%s: %w", s.Where, err)
-		}
-		uses = append(uses, use{option: o, value: s.Value, layer: flag, place: s.Where})
+		uses = append(uses, use{option: o, value: s.Value, layer: from, place: s.Where, dir: dir})
+		return about(s.Where, err)
 	}
+	err := cmp.Or(
+		checkEach(s.Keys, func(k Key) error { return add(k.Setting, fileKey+layer(k.Depth), k.Dir) }),
+		checkEach(s.Flags, func(s Setting) error { return add(s, flag, "") }),
+	)
+	return uses, err
+}
+
+// applyAll applies a script's directives, then the keys, and then the flags.
+func (r *request) applyAll(directives []use) error {
+	uses, err := r.source.uses()
+	if err != nil {
+		return err
+	}
+	return r.applyInOrder(append(directives, uses...))
+}
+
+func (r *request) applyInOrder(uses []use) error {
 	slices.SortStableFunc(uses, func(a, b use) int { return cmp.Compare(a.layer, b.layer) })
 	for _, u := range uses {
 		if err := r.apply(u); err != nil {
@@ -183,7 +226,11 @@ func (r *request) apply(u use) error {
 		r.ignore(u, "its value is empty")
 		return nil
 	}
-	err := u.option.set(r, u)
+	set := u.option.set
+	if r.inWorkflow && u.option.narrow != nil {
+		set = u.option.narrow
+	}
+	err := set(r, u)
 	if err != nil && u.layer != flag && !u.option.Repeat && placeholder.MatchString(u.value) {
 		return errPlaceholder(u.value)
 	}
@@ -205,11 +252,11 @@ func (r *request) settleTasks() error {
 	if r.step.Array != nil {
 		return r.array.wrap(errors.New("--each-line already makes the tasks; drop one of the two, or give only a limit, as in --array %10"))
 	}
-	data, err := r.source.ReadFile(r.eachLine.value)
+	file, err := r.file(r.eachLine)
 	if err != nil {
 		return r.eachLine.wrap(err)
 	}
-	lines, n, err := taskLines(r.eachLine.value, data)
+	lines, n, err := r.cache.taskLines(r.source.ReadFile, file)
 	if err != nil {
 		return r.eachLine.wrap(err)
 	}
@@ -226,7 +273,7 @@ func (r *request) settleFolder() error {
 	}
 	sbatch := s.Script != nil && s.Script.Sbatch
 	// Only what was written for Souk frees a #SBATCH script from the folder and cluster that it assumes.
-	if sbatch && max(r.send.layer, r.chdir.layer, r.sites.layer) <= sbatchLine {
+	if sbatch && !r.inWorkflow && max(r.send.layer, r.chdir.layer, r.sites.layer) <= sbatchLine {
 		s.Chdir = cmp.Or(s.Chdir, path.Clean(r.source.Dir))
 		r.draft.Spec.Here = !r.sites.given()
 	}
@@ -289,27 +336,29 @@ func (r *request) settleBatch() error {
 	return nil
 }
 
+// trial is the step with a stand-in for its script, which is not stored yet, so that it can be checked.
+func (r *request) trial() *Step {
+	s := r.step
+	if s.Script != nil {
+		s.Script = &Script{Name: s.Script.Name, Body: blob.Inline([]byte(defaultShebang))}
+	}
+	return &s
+}
+
 func (r *request) finish() (Draft, error) {
 	d := r.draft
 	d.Spec.Steps, d.Steps = []Step{r.step}, []StepFiles{r.files}
-
-	// Check a copy in which a stand-in takes the place of the script, which is not stored yet.
-	trial := d.Spec
-	if s := r.step; s.Script != nil {
-		s.Script = &Script{Name: s.Script.Name, Body: blob.Inline([]byte(defaultShebang))}
-		trial.Steps = []Step{s}
-	}
-	if err := trial.Check(); err != nil {
+	if err := cmp.Or(d.Spec.checkOwn(), r.trial().Check()); err != nil {
 		return Draft{}, err
 	}
-
 	slices.SortStableFunc(r.remarks, func(a, b remark) int { return cmp.Compare(a.line, b.line) })
-	for i, m := range r.remarks {
-		if i == maxRemarks {
-			d.Ignored = append(d.Ignored, fmt.Sprintf("and %d more", len(r.remarks)-i))
-			break
-		}
-		d.Ignored = append(d.Ignored, m.text)
-	}
+	d.Ignore(r.remarkTexts()...)
 	return d, nil
+}
+
+func (r *request) remarkTexts() (texts []string) {
+	for _, m := range r.remarks {
+		texts = append(texts, m.text)
+	}
+	return texts
 }

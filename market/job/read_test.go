@@ -349,8 +349,6 @@ func TestFilesThatAreNotScripts(t *testing.T) {
 		{"bin/sim", "\x7fELF\x00", "--send bin/sim -- ./sim"},
 		{"job.sh", "#!/bin/sh\ntrue\x00\n", "job.sh:2 holds a NUL"},
 		{"big", strings.Repeat("x", MaxScript+1), "--send big -- ./big"},
-		{"flow.YML", "steps:\n", "YAML"},
-		{"job.xml", "<?xml version='1.0'?>", "JSDL"},
 		{"job.sh", " \n", "empty"},
 	} {
 		_, err := Read(Source{ScriptPath: c[0], Script: []byte(c[1])})

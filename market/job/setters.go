@@ -1,8 +1,10 @@
 package job
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
+	"math"
 	"path"
 	"regexp"
 	"slices"
@@ -31,7 +33,11 @@ func (u use) checkForLRM() error {
 
 // noteLiteral warns of a variable in a directive whose value sbatch accepts as it stands.
 func (r *request) noteLiteral(u use) {
-	if u.layer != flag && strings.Contains(u.value, "$") {
+	switch {
+	case u.layer == flag || !strings.Contains(u.value, "$"):
+	case u.layer >= fileKey:
+		r.ignore(u, "a $ is not expanded here, so the value is taken as written")
+	default:
 		r.ignore(u, fmt.Sprintf("directives expand no variables, so %q is taken as written", u.value))
 	}
 }
@@ -123,15 +129,60 @@ func setArray(r *request, u use) (err error) {
 
 func addSend(r *request, u use) error {
 	r.send = u
-	r.files.Send = append(r.files.Send, Path{u.value, r.source.Dir, u.place})
+	r.files.Send = append(r.files.Send, Path{u.value, r.dir(u), u.place})
+	return r.confine(u, u.value)
+}
+
+func addSendEach(r *request, u use) error {
+	r.send, r.sendEach = u, append(r.sendEach, u)
 	return nil
 }
 
+func addData(r *request, u use) error {
+	if r.step.Data == nil {
+		r.step.Data = map[string]BySite{}
+	}
+	r.step.Data[u.value] = nil
+	return CheckDataName(u.value)
+}
+
+func setMakes(r *request, u use) error {
+	mb, err := parseMegabytes(u.value)
+	if mb > MaxMakes>>20 {
+		return fmt.Errorf("%q is too much; the most is 1P", u.value)
+	}
+	r.step.Makes = int64(math.Ceil(mb * (1 << 20)))
+	return err
+}
+
 func addFetch(r *request, u use) error {
+	if r.step.FetchNone = u.value == "none"; r.step.FetchNone {
+		r.fetch, r.step.Fetch = use{}, nil
+		return nil
+	}
 	glob := path.Clean(u.value)
 	r.fetch = u
 	r.step.Fetch = append(r.step.Fetch, glob)
 	return checkGlob(glob)
+}
+
+// dir is the folder that a relative path in u starts from.
+func (r *request) dir(u use) string { return cmp.Or(u.dir, r.source.Dir) }
+
+// confine keeps a path that a workflow names inside the workflow's folder.
+func (r *request) confine(u use, name string) error {
+	if u.dir == "" || r.source.Root == "" {
+		return nil
+	}
+	return CheckInside(r.source.Root, u.dir, name)
+}
+
+// file is the value of u as Source's functions take it.
+func (r *request) file(u use) (string, error) {
+	if u.dir == "" || u.value == "-" {
+		return u.value, nil
+	}
+	return path.Join(u.dir, u.value), r.confine(u, u.value)
 }
 
 // folder makes the value of u absolute.
@@ -143,14 +194,14 @@ func (r *request) folder(u use) (string, error) {
 	case strings.HasPrefix(dir, "~"):
 		return "", fmt.Errorf("the ~ in %q is not expanded here; write the whole path", dir)
 	case !path.IsAbs(dir):
-		dir = path.Join(r.source.Dir, dir)
+		dir = path.Join(r.dir(u), dir)
 	}
 	return path.Clean(dir), checkFolder(dir)
 }
 
 func setInto(r *request, u use) (err error) {
 	r.draft.Spec.Into, err = r.folder(u)
-	return err
+	return cmp.Or(err, r.confine(u, u.value))
 }
 
 func setChdir(r *request, u use) (err error) {
@@ -203,10 +254,38 @@ func setSites(r *request, u use) error {
 			return nil
 		}
 	}
-	for name := range strings.SplitSeq(u.value, ",") {
-		r.draft.Spec.Sites = append(r.draft.Spec.Sites, strings.TrimSpace(name))
+	r.draft.Spec.Sites = splitSites(u.value)
+	return checkSites(r.draft.Spec.Sites)
+}
+
+func splitSites(text string) (sites []string) {
+	for name := range strings.SplitSeq(text, ",") {
+		sites = append(sites, strings.TrimSpace(name))
 	}
-	return checkEach(r.draft.Spec.Sites, CheckSiteName)
+	return sites
+}
+
+func narrowSites(r *request, u use) error {
+	r.step.Sites = splitSites(u.value)
+	return checkSites(r.step.Sites)
+}
+
+func narrowRequire(r *request, u use) error {
+	r.step.Require = u.value
+	return checkExpression(u.value)
+}
+
+func setVia(r *request, u use) error {
+	r.draft.Via = u.value
+	return CheckSiteName(u.value)
+}
+
+func setGranularity(r *request, u use) error {
+	g := &r.draft.Spec.Granularity
+	if *g = Granularity(strings.ToLower(u.value)); *g == "adaptive" {
+		*g = Adaptive
+	}
+	return g.check()
 }
 
 func setEstimate(r *request, u use) error {

@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"fmt"
 	"path"
-	"slices"
 	"strings"
 
 	"golang.org/x/text/encoding/unicode"
@@ -46,7 +45,7 @@ func scriptText(file string, data []byte) (string, error) {
 		return "", fmt.Errorf("%s: %w", file, err)
 	}
 	text := string(data)
-	start, ext := strings.TrimSpace(text), strings.ToLower(path.Ext(file))
+	start := strings.TrimSpace(text)
 	switch {
 	case strings.ContainsRune(text, 0) && strings.HasPrefix(start, "#!"):
 		before, _, _ := strings.Cut(text, "\x00")
@@ -56,11 +55,6 @@ func scriptText(file string, data []byte) (string, error) {
 		return "", fmt.Errorf("%s is a binary file, not a script; to run it as a program: --send %s -- %s", file, file, local)
 	case start == "":
 		return "", fmt.Errorf("%s is empty; a script needs at least one command", file)
-	case strings.HasPrefix(start, "#!"):
-	case slices.Contains([]string{".yaml", ".yml"}, ext):
-		return "", fmt.Errorf("%s is YAML, which this version cannot run; give a script, or a command after --", file)
-	case ext == ".jsdl" || strings.HasPrefix(start, "<?xml") || strings.HasPrefix(start, "<jsdl:"):
-		return "", fmt.Errorf("%s is JSDL or other XML, which this version cannot run; give a script, or a command after --", file)
 	}
 	return text, nil
 }

@@ -96,6 +96,14 @@ func FormatTime(d time.Duration) string {
 // ParseSize reads an amount of memory such as 500, 4G, 4gb or 1.5GiB, and rounds it up to whole megabytes. As in
 // Slurm, a bare number is megabytes and every unit is a power of 1,024.
 func ParseSize(text string) (mb int, err error) {
+	amount, err := parseMegabytes(text)
+	if amount > MaxMemMB {
+		return 0, fmt.Errorf("%q is more memory than any cluster has", text)
+	}
+	return int(math.Ceil(amount)), err
+}
+
+func parseMegabytes(text string) (float64, error) {
 	m := size.FindStringSubmatch(strings.ToLower(strings.TrimSpace(text)))
 	if m == nil {
 		return 0, fmt.Errorf("%q is not a size; write megabytes, or a number with K, M, G or T, as in 4G", text)
@@ -104,8 +112,5 @@ func ParseSize(text string) (mb int, err error) {
 	if unit := m[2] + m[3]; unit != "" {
 		amount = math.Ldexp(amount, 10*(strings.Index("bkmgtp", unit)-2))
 	}
-	if amount > MaxMemMB {
-		return 0, fmt.Errorf("%q is more memory than any cluster has", text)
-	}
-	return int(math.Ceil(amount)), nil
+	return amount, nil
 }

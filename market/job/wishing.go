@@ -41,6 +41,7 @@ func credits(field func(*Wishes) **money.Amount) setter {
 }
 
 func setTestJobs(r *request, u use) (err error) {
+	r.testJobs = u
 	r.draft.Spec.TestJobs, err = parseCount(u.value, 0, maxTestJobs)
 	return err
 }
@@ -95,7 +96,7 @@ func setNoSubcontract(r *request, u use) (err error) {
 }
 
 // settleWishes looks only at the uses that count, so that a flag can stand in for a directive that has gone stale.
-func (r *request) settleWishes() (err error) {
+func (r *request) settleWishes() error {
 	w := &r.draft.Spec.Wishes
 	if r.deadline.given() && !w.Deadline.After(r.source.Now) {
 		return r.deadline.wrap(fmt.Errorf("%s has passed; give a later time", w.Deadline.Format(time.DateTime)))
@@ -106,7 +107,11 @@ func (r *request) settleWishes() (err error) {
 	if r.policy.value == "-" && r.eachLine.value == "-" {
 		return r.policy.wrap(errors.New("--each-line has taken standard input; name a file"))
 	}
-	if w.Policy, w.PolicyPath, err = r.source.ReadPolicy(r.policy.value); err == nil {
+	file, err := r.file(r.policy)
+	if err != nil {
+		return r.policy.wrap(err)
+	}
+	if w.Policy, w.PolicyPath, err = r.source.ReadPolicy(file); err == nil {
 		err = ifSet(w.Policy, w.checkPolicy)
 	}
 	if err != nil {
