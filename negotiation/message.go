@@ -198,8 +198,8 @@ const MaxUnfetched = 8 << 20
 // its tasks follow others.
 const (
 	Following = "its tasks wait for the step before"
-	AtCap = "it has used up its part of the budget"
-	Early = "it holds the tasks until they may begin"
+	AtCap     = "it has used up its part of the budget"
+	Early     = "it holds the tasks until they may begin"
 )
 
 // Shift returns the statement with n added to the number of every task.

@@ -2,11 +2,12 @@ package node
 
 import (
 	"context"
-	"fmt"
+	"errors"
 	"time"
 
 	"github.com/souk/souk/negotiation"
 	"github.com/souk/souk/negotiation/buyer"
+	"github.com/souk/souk/negotiation/seller"
 	"github.com/souk/souk/node/engine"
 	"github.com/souk/souk/store/blob"
 	"github.com/souk/souk/store/codec"
@@ -49,18 +50,6 @@ func (n *node) send(t engine.Turn, e negotiation.Envelope) {
 	}
 }
 
-func (n *node) fetch(ctx context.Context, f negotiation.Fetch) {
-	var end negotiation.Fetched
-	began := time.Now()
-	missing, moved, err := n.files.Fetch(ctx, f.Site, f.Files)
-	if end.Bytes, end.Took = moved, time.Since(began); err != nil {
-		end.Failure = err.Error()
-	} else if len(missing) > 0 {
-		end.Failure, end.Missing = fmt.Sprintf("site %s no longer has %d of the files", f.Site, len(missing)), missing
-	}
-	n.engine.Post(func(t engine.Turn) { t.Fetched(t.Now, f, end) })
-}
-
 // shared returns the files that contracts with another owner's site let it fetch.
 func (n *node) shared(ctx context.Context, site string) (map[blob.Sum]bool, error) {
 	sums := map[blob.Sum]bool{}
@@ -98,7 +87,8 @@ func (n *node) sweepOnce(ctx context.Context) error {
 	}); err != nil {
 		return err
 	}
-	if err := buyer.Files(n.records, func(sum blob.Sum) { pinned[sum] = true }); err != nil {
+	pin := func(sum blob.Sum) { pinned[sum] = true }
+	if err := errors.Join(seller.Kept(n.records, pin), buyer.Files(n.records, pin)); err != nil {
 		return err
 	}
 	return n.blobs.Sweep(time.Now(), func(sum blob.Sum) bool { return pinned[sum] })

@@ -54,7 +54,7 @@ func (b batchSystem) terms(name string, c config.Config) site.Config {
 	}
 	return site.Config{
 		Config:      seller.Config{Price: c.Price, GPUPrice: c.GPUPrice, Private: b.private, Rules: rules},
-		Subcontract: subcontract.Config{On: c.Subcontract && !b.private, Margin: c.Margin}, Users: usersOf(c),
+		Subcontract: subcontract.Config{On: c.Subcontract && !b.private, Margin: c.Margin}, Users: usersOf(c), LostAfter: c.LostAfter,
 		Whereabouts: fmt.Sprintf("lrm: %s, work_dir: %q and guest_dir: %q", b.Name, c.WorkDir, c.GuestDir),
 	}
 }

@@ -122,7 +122,7 @@ func (n *node) open(dir string) (err error) {
 		return err
 	}
 	_, machine.Desk.Rules, _ = n.policies.rules.inForce()
-	n.engine = engine.New(machine, n.records, n.log)
+	n.engine = engine.New(machine, n.records, n.blobs, n.log)
 	if n.batch.driver == nil && len(machine.Seller.Tags()) > 0 {
 		return errors.New("the site still has allocations, which --lrm none could not watch; start it with its former --lrm until they have ended")
 	}

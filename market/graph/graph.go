@@ -123,6 +123,9 @@ func (t tally) verdict(when job.Stage) Verdict {
 type Graph struct {
 	Layout
 	places   map[string]int
+	// folders has the names of components, and edges counts the needs.
+	folders map[string]bool
+	edges int
 	nodes    []node
 	outcomes []Outcome
 	// stirred is the tasks, and stirredSteps the steps, whose verdicts may have changed.
@@ -132,12 +135,16 @@ type Graph struct {
 // Add appends checked steps, whose tasks are Idle.
 func (g *Graph) Add(steps ...job.Step) {
 	if g.places == nil {
-		g.places = map[string]int{}
+		g.places, g.folders = map[string]int{}, map[string]bool{}
 	}
 	g.Layout.Add(steps...)
 	for i := len(g.nodes); i < len(g.Steps); i++ {
 		step, n := &g.Steps[i], node{}
 		n.tally[Idle] = step.Tasks()
+		for folder := range job.Folders(step.Name) {
+			g.folders[folder] = true
+		}
+		g.edges += len(step.Needs)
 		for _, need := range step.Needs {
 			e := &Edge{Need: need, Parent: g.places[need.Step], Child: i}
 			parent := &g.nodes[e.Parent]
@@ -152,6 +159,19 @@ func (g *Graph) Add(steps ...job.Step) {
 		g.places[step.Name], g.nodes, g.stirredSteps = i, append(g.nodes, n), append(g.stirredSteps, i)
 	}
 	g.outcomes = append(g.outcomes, make([]Outcome, g.First(len(g.Steps))-len(g.outcomes))...)
+}
+
+// Existing is what steps to be added are checked against.
+func (g *Graph) Existing() job.Existing {
+	return job.Existing{
+		Steps: len(g.Steps), Tasks: len(g.outcomes), Needs: g.edges, IsFolder: func(name string) bool { return g.folders[name] },
+		Step: func(name string) *job.Step {
+			if step, found := g.places[name]; found {
+				return &g.Steps[step]
+			}
+			return nil
+		},
+	}
 }
 
 // Find returns the step with a name.

@@ -23,8 +23,8 @@ import (
 const (
 	jobsKey      = "buyer/job/"
 	specsKey     = "buyer/spec/"
-	stepsKey = "buyer/steps/"
-	eachKey = "buyer/each/"
+	stepsKey     = "buyer/steps/"
+	eachKey      = "buyer/each/"
 	retryableKey = "buyer/retryable/"
 	liveKey      = "buyer/live/"
 	tasksKey     = "buyer/task/"
@@ -70,8 +70,8 @@ type Buyer struct {
 	// unfunded is the jobs whose money may need sharing out afresh.
 	changed, unfunded negotiation.Dirty[*Job]
 	// stirred is the workflows in which something may have become possible.
-	stirred negotiation.Dirty[*Job]
-	amended, news     negotiation.Dirty[*contract]
+	stirred       negotiation.Dirty[*Job]
+	amended, news negotiation.Dirty[*contract]
 }
 
 // Open returns the buyer as its records left it, and repeats its orders.
@@ -137,7 +137,7 @@ func (b *Buyer) Opportunity(now time.Time) {
 		if j.placeable() {
 			b.Clock.SetBy(&j.review, later(now, j.reviewed.Add(max(minReview, j.flow.effort()))))
 		}
-		b.stir(j)
+		b.unpark(j)
 	}
 }
 
@@ -155,7 +155,9 @@ func (b *Buyer) MembersChanged(now time.Time) {
 func (b *Buyer) Busy() bool { return len(b.jobs) > 0 }
 
 // Pending reports whether Flush has anything to add.
-func (b *Buyer) Pending() bool { return b.changed.Len()+b.stirred.Len()+b.amended.Len()+b.news.Len() > 0 }
+func (b *Buyer) Pending() bool {
+	return b.changed.Len()+b.stirred.Len()+b.amended.Len()+b.news.Len() > 0
+}
 
 // maxRounds bounds the rounds of bids that jobs have open at once. It keeps a crowd of waiting jobs from all moving
 // to the same few free slots.

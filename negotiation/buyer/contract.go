@@ -36,11 +36,11 @@ type contract struct {
 	Base int `msgpack:"base,omitempty"`
 	// Awarded is the step as the seller gets it, where that differs from the job's, until the seller has answered.
 	// Lent is its files, if the seller is another owner.
-	Awarded *job.Step `msgpack:"awarded,omitempty"`
-	Lent []blob.Ref `msgpack:"lent,omitempty"`
-	Follows *negotiation.Follows `msgpack:"follows,omitempty"`
-	Urgency time.Duration `msgpack:"urgency,omitempty"`
-	Suspended bool `msgpack:"suspended,omitempty"`
+	Awarded   *job.Step            `msgpack:"awarded,omitempty"`
+	Lent      []blob.Ref           `msgpack:"lent,omitempty"`
+	Follows   *negotiation.Follows `msgpack:"follows,omitempty"`
+	Urgency   time.Duration        `msgpack:"urgency,omitempty"`
+	Suspended bool                 `msgpack:"suspended,omitempty"`
 	// Open is the tasks that the seller has not accounted for.
 	Open span.Set `msgpack:"open,omitempty"`
 	// Accepted is set once the seller has answered. Until then Open is all that was awarded.
@@ -157,12 +157,12 @@ func (b *Buyer) order(now time.Time, c *contract) {
 	}
 	o := &negotiation.Order{
 		Contract: c.ID, SellerEpoch: c.SellerEpoch, Version: c.Version, Recall: c.Recall, Cancelled: c.Cancelled.Shift(-c.Base),
- Receipt: c.Receipt, Cap: c.Cap.Limit, Suspended: c.Suspended,
+		Receipt: c.Receipt, Cap: c.Cap.Limit, Suspended: c.Suspended,
 	}
 	if j := c.job; !c.Accepted && b.mayGoTo(j, c.Seller) {
 		o.Award = &negotiation.Terms{
 			Brief: b.brief(c), Route: c.Route, Tasks: c.Open.Shift(-c.Base), Attempt: c.Try.Attempt, Rate: c.Rate, TaskTime: c.TaskTime, Lanes: c.Lanes,
- Urgency: c.Urgency, Follows: c.Follows,
+			Urgency: c.Urgency, Follows: c.Follows,
 		}
 		if o.Award.SetPeriod(now, c.Period); c.Route != "" {
 			o.Award.Seal(b.Notary)

@@ -53,11 +53,12 @@ func (b *Buyer) Retry(now time.Time, records negotiation.Reader, j *Job, tasks s
 			return 0, err
 		}
 	}
+	skipped := j.Skipped != ""
+	j.Skipped = ""
 	if err := b.restoreFlow(records, j); err != nil {
 		return 0, err
 	}
-	if j.Skipped != "" {
-		j.Skipped = ""
+	if skipped {
 		b.revive(now, j)
 		return j.Pending.Len(), nil
 	}

@@ -188,7 +188,7 @@ func (b *Buyer) collected(now time.Time, fetch negotiation.Fetch, end negotiatio
 	}
 	f := j.flow
 	delete(f.fetching, fetch.Site)
-	b.stir(j)
+	b.unpark(j)
 	if end.Failure != "" && len(end.Missing) == 0 {
 		j.stalled = fmt.Sprintf("its files cannot be fetched from %s: %s", fetch.Site, end.Failure)
 		f.retry.Ring = func(time.Time) { b.stir(j) }
@@ -252,7 +252,7 @@ func (b *Buyer) loseHolders(gone func(site string) bool) {
 		for _, file := range j.flow.files {
 			file.holders = slices.DeleteFunc(file.holders, gone)
 		}
-		b.stir(j)
+		b.unpark(j)
 	}
 }
 

@@ -36,6 +36,7 @@ type flow struct {
 	// lines has the tasks that may be ready, for each source. Parked ones wait for files or a lane.
 	lines  []line
 	parked []int
+	unparked bool
 }
 
 func newFlow() *flow {
@@ -135,9 +136,11 @@ func (b *Buyer) advance(now time.Time, j *Job) {
 		for _, c := range j.contracts {
 			open[c.source()]++
 		}
-		parked := span.Of(f.parked...)
-		f.parked, j.stalled = nil, ""
-		b.sort(j, parked)
+		if f.unparked {
+			parked := span.Of(f.parked...)
+			f.parked, f.unparked, j.stalled = nil, false, ""
+			b.sort(j, parked)
+		}
 		for i, a := range f.sources {
 			// A site that holds every ready step of a wide graph could not put the urgent ones first, nor give them up in time.
 			room := 256 + 2*a.Openings.Slots() - open[a.source()]

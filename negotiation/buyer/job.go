@@ -22,16 +22,16 @@ import (
 // Job is a job's progress. Its spec, its contracts and the result of each task are records of their own, so that this
 // one stays small however many tasks there are.
 type Job struct {
-	Number    uint64    `msgpack:"number"`
-	ID        string    `msgpack:"id"`
-	Name      string    `msgpack:"name"`
-	User      string    `msgpack:"user,omitempty"`
-	Into      string    `msgpack:"into,omitempty"`
-	Tasks     int       `msgpack:"tasks"`
-	Array     bool      `msgpack:"array,omitempty"`
-	Workflow bool `msgpack:"workflow,omitempty"`
+	Number   uint64 `msgpack:"number"`
+	ID       string `msgpack:"id"`
+	Name     string `msgpack:"name"`
+	User     string `msgpack:"user,omitempty"`
+	Into     string `msgpack:"into,omitempty"`
+	Tasks    int    `msgpack:"tasks"`
+	Array    bool   `msgpack:"array,omitempty"`
+	Workflow bool   `msgpack:"workflow,omitempty"`
 	// Open is set while steps may be added.
-	Open bool `msgpack:"open,omitempty"`
+	Open      bool      `msgpack:"open,omitempty"`
 	Probe     bool      `msgpack:"probe,omitempty"`
 	Submitted time.Time `msgpack:"submitted"`
 	Ended     time.Time `msgpack:"ended,omitempty"`
@@ -44,7 +44,7 @@ type Job struct {
 	Gates   []Gate `msgpack:"gates,omitempty"`
 	Started bool   `msgpack:"started,omitempty"`
 	// Stopping is set once the whole job has been cancelled.
-	Stopping bool `msgpack:"stopping,omitempty"`
+	Stopping  bool `msgpack:"stopping,omitempty"`
 	Suspended bool `msgpack:"suspended,omitempty"`
 	// Skipped is why it will never start, if a dependency cannot be met.
 	Skipped string `msgpack:"skipped,omitempty"`
@@ -52,9 +52,9 @@ type Job struct {
 	Pending   Lots `msgpack:"pending,omitempty"`
 	Cancelled Lots `msgpack:"cancelled,omitempty"`
 	// Skips is the tasks of a workflow whose needs can never be met.
-	Skips Lots `msgpack:"skips,omitempty"`
-	Done      int  `msgpack:"done,omitempty"`
-	Unknown   int  `msgpack:"unknown,omitempty"`
+	Skips   Lots `msgpack:"skips,omitempty"`
+	Done    int  `msgpack:"done,omitempty"`
+	Unknown int  `msgpack:"unknown,omitempty"`
 	// Failed counts the failed tasks by exit code.
 	Failed map[int]int      `msgpack:"failed,omitempty"`
 	Sites  map[string]Tally `msgpack:"sites,omitempty"`
@@ -70,7 +70,7 @@ type Job struct {
 	// spec has no steps; they are in layout. Flow is set for a workflow that has not ended.
 	spec   job.Spec
 	layout graph.Layout
-	flow *flow
+	flow   *flow
 	policy *policy.Policy
 	// fault is what is wrong with the last edit of its policy, and unplanned why its plan cannot be had.
 	fault, unplanned string

@@ -52,7 +52,9 @@ func (j *Job) unstarted() int {
 	return n
 }
 
-func (j *Job) placeable() bool { return j.Ended.IsZero() && len(j.Gates) == 0 && !j.Stopping && !j.Suspended }
+func (j *Job) placeable() bool {
+	return j.Ended.IsZero() && len(j.Gates) == 0 && !j.Stopping && !j.Suspended
+}
 
 func (j *Job) openAt(site string) int {
 	n := 0

@@ -44,9 +44,7 @@ func (b *Buyer) accept(now time.Time, c *contract, e *negotiation.Entry) {
 	if returned := c.Open.Intersect(e.Returned); !returned.Empty() {
 		c.Open = c.Open.Minus(returned)
 		b.requeue(c, c.Try, returned)
-		if len(e.Lacking) > 0 && b.doubt(c, e.Lacking) {
-			pending = j.Pending.Len()
-		} else if e.Declined != "" {
+		if !b.doubt(c, e.Lacking) && e.Declined != "" {
 			j.shun(now, c.Seller, e.Declined)
 		}
 	}
@@ -62,6 +60,7 @@ func (b *Buyer) accept(now time.Time, c *contract, e *negotiation.Entry) {
 		j.contracts = slices.DeleteFunc(j.contracts, func(o *contract) bool { return o == c })
 		b.Out.Urgent = true
 		b.unfunded.Add(j)
+		b.unpark(j)
 	}
 	b.stir(j)
 	b.progressed(now, j)

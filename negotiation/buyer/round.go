@@ -31,7 +31,7 @@ type round struct {
 	asked time.Time
 	job   *Job
 	// spec stands for the job, whatever its steps; step is the one that is asked about.
-	spec  *job.Spec
+	spec *job.Spec
 	step *job.Step
 	// policy is the spec's, and afresh whether it also judges sites that hold the job's tasks.
 	policy *policy.Policy

@@ -110,13 +110,7 @@ func (b *Buyer) Add(j *Job, steps []job.Step) (int, error) {
 	if !j.Open {
 		return 0, fail(ErrRefused, "job %s is not open; only a job that was submitted as open takes more steps, until it is closed", j.ID)
 	}
-	existing := func(name string) *job.Step {
-		if step := j.stepNamed(name); step >= 0 {
-			return &j.layout.Steps[step]
-		}
-		return nil
-	}
-	if err := job.CheckAdded(steps, existing, len(j.layout.Steps), j.Tasks); err != nil {
+	if err := job.CheckAdded(steps, j.flow.Existing()); err != nil {
 		return 0, fail(ErrInvalid, "%v", err)
 	}
 	for i := range steps {
@@ -173,6 +167,13 @@ func (b *Buyer) mark(j *Job, tasks span.Set, outcome graph.Outcome) {
 		j.flow.Set(task, outcome)
 	}
 	b.stir(j)
+}
+
+// unpark gives a workflow's parked tasks another try.
+func (b *Buyer) unpark(j *Job) {
+	if b.stir(j); j.flow != nil {
+		j.flow.unparked = true
+	}
 }
 
 func (b *Buyer) stir(j *Job) {

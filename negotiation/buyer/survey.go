@@ -293,7 +293,7 @@ func (b *Buyer) placeFlow(now time.Time, j *Job, q Quote) Choice {
 		pinned := *s.problem
 		pinned.Tasks = j.pins(s)
 		inForce := schedule.Make(&pinned, *j.Goal, q.limits)
-		if !(first && !j.Open) && !j.Goal.Prefers(chosen.Plan, inForce.Plan, q.limits) {
+		if (!first || j.Open) && !j.Goal.Prefers(chosen.Plan, inForce.Plan, q.limits) {
 			chosen, moves = inForce, j.moves(s, inForce.Site)
 		}
 		for _, c := range j.contracts {
@@ -317,6 +317,7 @@ func (b *Buyer) placeFlow(now time.Time, j *Job, q Quote) Choice {
 		}
 		f.parked = slices.AppendSeq(f.parked, lot.Tasks.All())
 	}
+	b.unpark(j)
 	if b.advance(now, j); len(q.Bids) > 0 && !q.Bids[0].Guessed {
 		j.due = now.Add(chosen.Finish)
 	}
@@ -355,4 +356,3 @@ func (j *Job) pins(s *survey) []schedule.Task {
 	})
 	return tasks
 }
-

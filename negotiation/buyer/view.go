@@ -24,7 +24,7 @@ const (
 	Pending    State = "pending"
 	Running    State = "running"
 	Cancelling State = "cancelling"
-	Suspended State = "suspended"
+	Suspended  State = "suspended"
 	Done       State = "done"
 	Failed     State = "failed"
 	Cancelled  State = "cancelled"
@@ -214,7 +214,7 @@ func (h Holding) Why(reachable bool) string {
 // Task is one task and its last attempt, if that has ended.
 type Task struct {
 	Number, Index int
-	Step *job.Step
+	Step          *job.Step
 	Record
 	// Ran is set if Result is that of an attempt that ended.
 	Ran bool

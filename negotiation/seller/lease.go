@@ -138,21 +138,21 @@ func (s *Seller) dispatch(now time.Time) {
 }
 
 func (s *Seller) lease(now time.Time, c *contract, a *allocation, tasks int) {
-		a.LastLease++
-		l := &lease{
-			ID: a.LastLease, Contract: c.key, Tasks: c.Held.First(tasks), At: now, Limit: a.Pilot.Limit(now, c.demand.Class),
-			Ahead: c.demand.Eager, contract: c, allocation: a, since: now,
-		}
-		c.Held, c.leases, c.demand.Served = c.Held.Minus(l.Tasks), append(c.leases, l), now
-		a.Leases, a.Pilot.Used = append(a.Leases, l), true
-		s.tellLease(l)
-		s.audit(now, l)
-		if a.Pilot.Shape.Own {
-			s.retire(a)
-		}
-		s.changed.Add(c)
-		s.moved.Add(a)
-		s.Out.Urgent = true
+	a.LastLease++
+	l := &lease{
+		ID: a.LastLease, Contract: c.key, Tasks: c.Held.First(tasks), At: now, Limit: a.Pilot.Limit(now, c.demand.Class),
+		Ahead: c.demand.Eager, contract: c, allocation: a, since: now,
+	}
+	c.Held, c.leases, c.demand.Served = c.Held.Minus(l.Tasks), append(c.leases, l), now
+	a.Leases, a.Pilot.Used = append(a.Leases, l), true
+	s.tellLease(l)
+	s.audit(now, l)
+	if a.Pilot.Shape.Own {
+		s.retire(a)
+	}
+	s.changed.Add(c)
+	s.moved.Add(a)
+	s.Out.Urgent = true
 }
 
 func (s *Seller) tellLease(l *lease) {

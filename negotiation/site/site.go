@@ -49,10 +49,10 @@ type Roster struct {
 // Site is one site's machines. Users' requests go straight to Buyer and Desk, and news of the LRM to Seller.
 type Site struct {
 	*negotiation.Context
-	Buyer  *buyer.Buyer
-	Seller *seller.Seller
-	Broker *subcontract.Broker
-	Desk   *partner.Desk
+	Buyer   *buyer.Buyer
+	Seller  *seller.Seller
+	Broker  *subcontract.Broker
+	Desk    *partner.Desk
 	Catalog *catalog.Catalog
 
 	// report is the last one made.

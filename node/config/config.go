@@ -57,6 +57,10 @@ type Config struct {
 	// Poll is the time between looks at the LRM, 5s by default.
 	Poll   time.Duration
 	Pilots Pilots
+	// LostAfter, 15m by default, is how long a site may be out of reach before its work is done elsewhere.
+	LostAfter time.Duration
+	// CacheMB, 10 GiB by default, caps the files that the node keeps in case they are needed again.
+	CacheMB int
 
 	// Attributes is what the operator says of the site: a bracketed ClassAd of constants, or empty.
 	Attributes string
@@ -98,6 +102,8 @@ func defaults() Config {
 		RequestMem:  true,
 		Poll:        5 * time.Second,
 		Pilots:      Pilots{MaxQueued: 4, Max: 100, Idle: 20 * time.Second},
+		LostAfter: 15 * time.Minute,
+		CacheMB: 10 << 10,
 		Subcontract: true,
 		Margin:      money.Credit / 10,
 	}

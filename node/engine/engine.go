@@ -6,6 +6,8 @@
 package engine
 
 import (
+	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -15,6 +17,7 @@ import (
 	"github.com/souk/souk/negotiation"
 	"github.com/souk/souk/negotiation/site"
 	"github.com/souk/souk/store"
+	"github.com/souk/souk/store/blob"
 )
 
 const (
@@ -48,6 +51,7 @@ func (t Turn) Ending(job uint64) <-chan struct{} {
 // Engine is the goroutine that owns a site's machine.
 type Engine struct {
 	turn Turn
+	blobs *blob.Store
 	log  *slog.Logger
 
 	events   chan func(Turn)
@@ -69,9 +73,9 @@ type request struct {
 }
 
 // New returns an engine that does nothing until Run.
-func New(s *site.Site, records *store.Store, log *slog.Logger) *Engine {
+func New(s *site.Site, records *store.Store, blobs *blob.Store, log *slog.Logger) *Engine {
 	return &Engine{
-		turn: Turn{Site: s, Records: records, endings: map[uint64]chan struct{}{}}, log: log,
+		turn: Turn{Site: s, Records: records, endings: map[uint64]chan struct{}{}}, blobs: blobs, log: log,
 		events: make(chan func(Turn), 64), requests: make(chan *request), stopped: make(chan struct{}),
 	}
 }
@@ -205,7 +209,7 @@ func (e *Engine) answer(failure error) {
 func (e *Engine) flush(ctx context.Context) error {
 	batch := e.turn.Flush(e.turn.Now)
 	if len(batch.Records) > 0 {
-		if err := e.commit(ctx, batch.Records); err != nil {
+		if err := e.commit(ctx, &batch); err != nil {
 			return err
 		}
 		e.flushed = e.turn.Now
@@ -222,9 +226,9 @@ func (e *Engine) flush(ctx context.Context) error {
 }
 
 // commit waits out a full disk. The machine stands still meanwhile; agents and peers keep what they have for it.
-func (e *Engine) commit(ctx context.Context, records []negotiation.Record) error {
+func (e *Engine) commit(ctx context.Context, batch *negotiation.Batch) error {
 	var b store.Batch
-	for _, r := range records {
+	for _, r := range batch.Records {
 		switch {
 		case r.Prefix:
 			b.DeletePrefix(r.Key)
@@ -234,7 +238,15 @@ func (e *Engine) commit(ctx context.Context, records []negotiation.Record) error
 			b.Put(r.Key, r.Value)
 		}
 	}
-	err := e.turn.Records.Commit(&b)
+	write := func() error {
+		for _, content := range batch.Contents {
+			if _, err := e.blobs.Put(bytes.NewReader(content)); err != nil {
+				return cmp.Or(e.turn.Records.Room(), err)
+			}
+		}
+		return e.turn.Records.Commit(&b)
+	}
+	err := write()
 	if errors.Is(err, store.ErrFull) {
 		e.log.Error("the node stands still until there is room", "error", err)
 	}
@@ -245,7 +257,7 @@ func (e *Engine) commit(ctx context.Context, records []negotiation.Record) error
 		case r := <-e.requests:
 			r.answer <- fmt.Errorf("the node stands still, and loses nothing, until there is room: %w", err)
 		case <-retry:
-			err = e.turn.Records.Commit(&b)
+			err = write()
 		}
 	}
 	return err

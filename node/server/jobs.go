@@ -2,6 +2,7 @@ package server
 
 import (
 	"net/http"
+	"strings"
 
 	"github.com/souk/souk/market/job"
 	"github.com/souk/souk/market/span"
@@ -25,9 +26,28 @@ func (s *Server) withJob(r *http.Request, do func(engine.Turn, *buyer.Job, span.
 	})
 }
 
+// whole reports whether a request names all of a job. An open job's only step is not that.
+func whole(r *http.Request, j *buyer.Job, tasks span.Set) bool {
+	return tasks.Len() == j.Tasks && (!j.Open || !strings.Contains(r.PathValue("job"), "."))
+}
+
+func (s *Server) suspend(on bool) func(*http.Request) (api.Affected, error) {
+	return func(r *http.Request) (out api.Affected, err error) {
+		err = s.withJob(r, func(t engine.Turn, j *buyer.Job, tasks span.Set) (err error) {
+			if !whole(r, j, tasks) {
+				return badRequest("only a whole job can be suspended or continued; write %s", j.ID)
+			}
+			out.Job = j.ID
+			out.Tasks, err = t.Buyer.Suspend(j, on)
+			return err
+		})
+		return out, err
+	}
+}
+
 func (s *Server) cancel(r *http.Request) (out api.Affected, err error) {
 	err = s.withJob(r, func(t engine.Turn, j *buyer.Job, tasks span.Set) error {
-		out = api.Affected{Job: j.ID, Tasks: t.Buyer.Cancel(t.Now, j, tasks)}
+		out = api.Affected{Job: j.ID, Tasks: t.Buyer.Cancel(t.Now, j, tasks, whole(r, j, tasks))}
 		return nil
 	})
 	return out, err
@@ -64,7 +84,7 @@ func (s *Server) remove(_ http.ResponseWriter, r *http.Request) error {
 		return p.err
 	}
 	return s.withJob(r, func(t engine.Turn, j *buyer.Job, tasks span.Set) error {
-		if tasks.Len() < j.Tasks {
+		if !whole(r, j, tasks) {
 			return badRequest("only a whole job can be removed")
 		}
 		return t.Buyer.Remove(j, force)

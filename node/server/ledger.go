@@ -1,10 +1,7 @@
 package server
 
 import (
-	"bufio"
 	"cmp"
-	"encoding/json"
-	"errors"
 	"maps"
 	"net/http"
 	"slices"
@@ -66,14 +63,7 @@ func (s *Server) ledger(w http.ResponseWriter, r *http.Request) error {
 	if p.err != nil {
 		return p.err
 	}
-	w.Header().Set("Content-Type", "application/jsonl")
-	buffer := bufio.NewWriterSize(w, 64<<10)
-	lines := json.NewEncoder(buffer)
-	if err := errors.Join(s.eachEntry(r, since, func(e *api.LedgerEntry) error { return lines.Encode(e) }), buffer.Flush()); err != nil {
-		s.Log.Warn("the ledger was not listed to its end", "error", err)
-		// A list that ended properly here would pass for the whole.
-		panic(http.ErrAbortHandler)
-	}
+	stream(s, w, func(write func(*api.LedgerEntry) error) error { return s.eachEntry(r, since, write) })
 	return nil
 }
 

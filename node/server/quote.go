@@ -39,7 +39,7 @@ func (s *Server) round(r *http.Request, spec *job.Spec, thorough bool) (buyer.Qu
 func (s *Server) reround(r *http.Request, wishes job.Wishes) (buyer.Quote, error) {
 	return await(r, func(done func(time.Time, buyer.Quote)) error {
 		return s.withJob(r, func(t engine.Turn, j *buyer.Job, tasks span.Set) error {
-			if tasks.Len() < j.Tasks {
+			if !whole(r, j, tasks) {
 				return badRequest("a plan is for a whole job; write %s", j.ID)
 			}
 			if j.User != "" && wishes.PolicyPath != "" {

@@ -22,8 +22,8 @@ import (
 	"github.com/souk/souk/store/blob"
 )
 
-// maxBody bounds a JSON request. The largest job is 1 MiB before escapes.
-const maxBody = 8 << 20
+// maxBody bounds a JSON request. A workflow of the most steps takes about half of it.
+const maxBody = 256 << 20
 
 // Config is the parts of the node that the server uses.
 type Config struct {
@@ -78,6 +78,15 @@ func New(c Config) *Server {
 		"DELETE /v1/jobs/{job}":          s.remove,
 		"GET /v1/jobs/{job}/quote":       answers(s.requote),
 		"POST /v1/jobs/{job}/replan":     answers(s.replan),
+		"POST /v1/jobs/{job}/suspend": answers(s.suspend(true)),
+		"POST /v1/jobs/{job}/continue": answers(s.suspend(false)),
+		"POST /v1/jobs/{job}/steps": answers(s.addSteps),
+		"POST /v1/jobs/{job}/close": s.closeJob,
+		"GET /v1/jobs/{job}/steps": s.steps,
+		"POST /v1/jobs/{job}/wait": answers(s.awaitSteps),
+		"GET /v1/data": answers(s.dataSets),
+		"PUT /v1/data/{name}/{site}": s.addData,
+		"DELETE /v1/data/{name}": s.removeData,
 		"GET /v1/ledger":                 s.ledger,
 		"GET /v1/balances":               answers(s.balances),
 

@@ -48,16 +48,19 @@ func (s *Server) status(r *http.Request) (status api.Status, err error) {
 			if status = jobStatus(v, t.Members); !status.State.Ended() {
 				ending = t.Ending(j.Number)
 			}
-			if tasks.Len() == j.Tasks {
+			if whole(r, j, tasks) {
 				// "last" must not move on to a newer job meanwhile.
 				r.SetPathValue("job", j.ID)
 				return nil
 			}
 			pause = min(pause, taskPoll)
-			return v.Each(t.Records, 0, func(task *buyer.Task) bool {
-				narrow(&status, taskOf(v, task, false))
+			var part progress
+			err := v.Each(t.Records, 0, func(task *buyer.Task) bool {
+				part.add(task)
 				return true
 			})
+			part.narrow(&status)
+			return err
 		})
 		if err != nil || status.State.Ended() || pause <= 0 {
 			return status, err
@@ -75,7 +78,7 @@ func jobStatus(v *buyer.View, reachable map[string]bool) api.Status {
 	status := api.Status{
 		Job: v.ID, Name: v.Name, State: api.State(v.State()), Cost: v.Cost(), Counts: counts(v.Counts()), Sites: map[string]int{},
 		Array: v.Array, Submitted: v.Submitted, Waits: v.Waits(reachable), Unfetched: v.Made > v.Fetched, Into: v.Into, Revision: v.Revision,
-		Asks: v.Asks != "", Budget: v.Budget, Remark: v.Remark, User: v.User,
+		Workflow: v.Workflow, Open: v.Open, Asks: v.Asks != "", Budget: v.Budget, Remark: v.Remark, User: v.User,
 	}
 	for site, tally := range v.Sites {
 		if tally.Done > 0 {
@@ -93,22 +96,56 @@ func jobStatus(v *buyer.View, reachable map[string]bool) api.Status {
 
 func counts(n map[buyer.State]int) api.Counts {
 	return api.Counts{
-		Pending: n[buyer.Pending], Running: n[buyer.Running], Done: n[buyer.Done], Failed: n[buyer.Failed],
+		Pending: n[buyer.Pending], Running: n[buyer.Running], Suspended: n[buyer.Suspended], Done: n[buyer.Done], Failed: n[buyer.Failed],
 		Cancelled: n[buyer.Cancelled], Skipped: n[buyer.Skipped], Unknown: n[buyer.Unknown],
 	}
 }
 
-// narrow turns a job's status into that of one of its tasks. The cost stays the job's.
-func narrow(status *api.Status, task api.Task) {
-	status.State, status.Counts = task.State, counts(map[buyer.State]int{buyer.State(task.State): 1})
-	status.Sites, status.Ended, status.ExitCode, status.ETA = map[string]int{}, task.Ended, task.ExitCode, nil
-	switch {
-	case task.State == api.Done:
-		status.Sites[task.Site] = 1
-	case task.State.Ended() && task.ExitCode == nil:
-		status.ExitCode = new(1)
+// progress sums up some tasks of a job.
+type progress struct {
+	states map[buyer.State]int
+	sites  map[string]int
+	exit   int
+	ended  time.Time
+}
+
+func (p *progress) add(t *buyer.Task) {
+	if p.states == nil {
+		p.states, p.sites = map[buyer.State]int{}, map[string]int{}
 	}
-	if task.State != api.Pending && task.State != api.Skipped {
+	if p.states[t.State]++; t.State == buyer.Done {
+		p.sites[t.Site]++
+	} else if p.exit = max(p.exit, 1); t.Ran {
+		p.exit = max(p.exit, t.Result.Exit)
+	}
+	if end := t.Result.Started.Add(t.Result.Took); t.Ran && end.After(p.ended) {
+		p.ended = end
+	}
+}
+
+func (p *progress) state() api.State {
+	if p.states[buyer.Pending] > 0 && p.states[buyer.Done]+p.states[buyer.Failed] > 0 {
+		return api.Running
+	}
+	for _, state := range []buyer.State{buyer.Suspended, buyer.Running, buyer.Pending, buyer.Failed, buyer.Unknown, buyer.Cancelled, buyer.Done} {
+		if p.states[state] > 0 {
+			return api.State(state)
+		}
+	}
+	return api.Skipped
+}
+
+// narrow turns a job's status into that of the tasks. The cost stays the job's.
+func (p *progress) narrow(status *api.Status) {
+	status.State, status.Counts, status.Sites = p.state(), counts(p.states), p.sites
+	status.Ended, status.ExitCode, status.ETA = nil, nil, nil
+	if status.State.Ended() {
+		status.ExitCode = &p.exit
+	}
+	if status.State.Ended() && !p.ended.IsZero() {
+		status.Ended = &p.ended
+	}
+	if status.State != api.Pending && status.State != api.Skipped {
 		status.Waits = ""
 	}
 }

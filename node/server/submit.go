@@ -9,6 +9,7 @@ import (
 	"github.com/souk/souk/negotiation/buyer"
 	"github.com/souk/souk/node/api"
 	"github.com/souk/souk/node/engine"
+	"github.com/souk/souk/store/blob"
 )
 
 // readSpec reads a job and makes it the caller's.
@@ -25,7 +26,30 @@ func (s *Server) readSpec(r *http.Request) (job.Spec, error) {
 			return spec, blame(http.StatusBadRequest, err)
 		}
 	}
-	return spec, blame(http.StatusBadRequest, spec.Check())
+	if err := spec.Check(); err != nil {
+		return spec, blame(http.StatusBadRequest, err)
+	}
+	return spec, s.locateData(r, spec.Steps)
+}
+
+// checkFiles refuses new work for which there is no room, or whose files the caller has not sent.
+func (s *Server) checkFiles(r *http.Request, files []blob.Ref) error {
+	if err := s.Room(); err != nil {
+		return err
+	}
+	checked := map[blob.Sum]bool{}
+	for _, f := range files {
+		if checked[f.Sum] {
+			continue
+		}
+		checked[f.Sum] = true
+		if theirs, err := s.theirs(r, f.Sum); err != nil {
+			return err
+		} else if !theirs || !s.Blobs.Has(f.Sum) {
+			return badRequest("the job names the file %s, which was not uploaded", f.Sum)
+		}
+	}
+	return nil
 }
 
 func (s *Server) submit(r *http.Request) (api.Submitted, error) {
@@ -34,15 +58,8 @@ func (s *Server) submit(r *http.Request) (api.Submitted, error) {
 	if err != nil {
 		return out, err
 	}
-	if err := s.Room(); err != nil {
+	if err := s.checkFiles(r, spec.Files()); err != nil {
 		return out, err
-	}
-	for _, f := range spec.Steps[0].Files() {
-		if theirs, err := s.theirs(r, f.Sum); err != nil {
-			return out, err
-		} else if !theirs || !s.Blobs.Has(f.Sum) {
-			return out, badRequest("the job names the file %s, which was not uploaded", f.Sum)
-		}
 	}
 	q, err := s.round(r, &spec, false)
 	if err != nil {

@@ -2,9 +2,11 @@ package server
 
 import (
 	"bufio"
+	"cmp"
 	"encoding/json"
 	"errors"
 	"net/http"
+	"path"
 	"strconv"
 
 	"github.com/souk/souk/market/span"
@@ -22,43 +24,59 @@ func (s *Server) tasks(w http.ResponseWriter, r *http.Request) error {
 	if p.err != nil {
 		return p.err
 	}
-	var v *buyer.View
-	var records *store.View
-	err := s.withJob(r, func(t engine.Turn, j *buyer.Job, tasks span.Set) error {
-		v, records = j.View(t.Now, tasks), t.Records.Snapshot()
-		return nil
-	})
-	if records != nil {
-		defer records.Close()
-	}
+	v, records, err := s.snapshot(r)
 	if err != nil {
 		return err
 	}
+	defer records.Close()
+	stream(s, w, func(write func(api.Task) error) error {
+		var failed error
+		err := v.Each(records, q.From, func(t *buyer.Task) bool {
+			result := &t.Result
+			if result.Made, failed = v.Files(records, t); failed != nil {
+				return false
+			}
+			if !q.Eventful || t.State != buyer.Done || !result.Stdout.IsZero() || !result.Stderr.IsZero() || !result.Made.IsZero() {
+				failed = write(taskOf(v, t, q.Outputs))
+			}
+			return failed == nil && (!q.Prefix || api.State(t.State).Ended())
+		})
+		return errors.Join(err, failed)
+	})
+	return nil
+}
+
+// snapshot returns a view of the job that a request names, and the records of that moment, which the caller closes.
+func (s *Server) snapshot(r *http.Request) (v *buyer.View, records *store.View, err error) {
+	err = s.withJob(r, func(t engine.Turn, j *buyer.Job, tasks span.Set) error {
+		v, records = j.View(t.Now, tasks), t.Records.Snapshot()
+		return nil
+	})
+	if err != nil && records != nil {
+		records.Close()
+	}
+	return v, records, err
+}
+
+// stream answers with one value a line.
+func stream[T any](s *Server, w http.ResponseWriter, list func(write func(T) error) error) {
 	w.Header().Set("Content-Type", "application/jsonl")
 	buffer := bufio.NewWriterSize(w, 64<<10)
 	lines := json.NewEncoder(buffer)
-	var writeErr error
-	err = v.Each(records, q.From, func(t *buyer.Task) bool {
-		result := &t.Result
-		if !q.Eventful || t.State != buyer.Done || !result.Stdout.IsZero() || !result.Stderr.IsZero() || !result.Made.IsZero() {
-			writeErr = lines.Encode(taskOf(v, t, q.Outputs))
-		}
-		return writeErr == nil && (!q.Prefix || api.State(t.State).Ended())
-	})
-	if err != nil {
-		s.Log.Error("a job's tasks cannot be read", "job", v.ID, "error", err)
-	}
-	if errors.Join(err, writeErr, buffer.Flush()) != nil {
+	if err := errors.Join(list(func(value T) error { return lines.Encode(value) }), buffer.Flush()); err != nil {
+		s.Log.Warn("a list was not sent to its end", "error", err)
 		// A list that ended properly here would pass for the whole.
 		panic(http.ErrAbortHandler)
 	}
-	return nil
 }
 
 func taskOf(v *buyer.View, t *buyer.Task, outputs bool) api.Task {
 	task := api.Task{Name: v.ID, Index: t.Index, Number: t.Number, State: api.State(t.State), Site: t.Site, Attempt: t.Attempt}
-	if v.Array {
-		task.Name += "." + strconv.Itoa(t.Index)
+	if task.Step, task.Folder = t.Step.Name, cmp.Or(t.Step.Name, "."); task.Step != "" {
+		task.Name += "." + task.Step
+	}
+	if index := strconv.Itoa(t.Index); len(t.Step.Array) > 0 {
+		task.Name, task.Folder = task.Name+"."+index, path.Join(task.Folder, index)
 	}
 	r := &t.Result
 	if !r.Started.IsZero() && (t.Ran || t.State == buyer.Running) {
@@ -92,7 +110,7 @@ func (s *Server) output(w http.ResponseWriter, r *http.Request) error {
 	var contract negotiation.ContractID
 	var open bool
 	if err := s.withJob(r, func(t engine.Turn, j *buyer.Job, _ span.Set) error {
-		seller, contract, open = j.Locate(task, attempt)
+		seller, contract, task, open = j.Locate(task, attempt)
 		open = open && t.Members[seller]
 		return nil
 	}); err != nil || !open {
