@@ -122,10 +122,10 @@ func (t tally) verdict(when job.Stage) Verdict {
 // Graph is the steps of a workflow and the outcomes of their tasks.
 type Graph struct {
 	Layout
-	places   map[string]int
+	places map[string]int
 	// folders has the names of components, and edges counts the needs.
-	folders map[string]bool
-	edges int
+	folders  map[string]bool
+	edges    int
 	nodes    []node
 	outcomes []Outcome
 	// stirred is the tasks, and stirredSteps the steps, whose verdicts may have changed.

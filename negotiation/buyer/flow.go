@@ -34,8 +34,8 @@ type flow struct {
 	// later is what the pending tasks were then expected to cost.
 	later money.Amount
 	// lines has the tasks that may be ready, for each source. Parked ones wait for files or a lane.
-	lines  []line
-	parked []int
+	lines    []line
+	parked   []int
 	unparked bool
 }
 

@@ -1,8 +1,13 @@
 package site_test
 
 import (
+	"archive/tar"
+	"bytes"
+	"crypto/sha256"
+	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/souk/souk/market/job"
@@ -151,7 +156,16 @@ func (a *agent) proceed() {
 }
 
 func (a *agent) launch(l *work.Lease) {
-	t := &task{&run{taskID: taskID{l.Job, l.Tasks[0].From}, site: a.name, runAs: a.runAs, attempt: l.Attempt}, l, a.now}
+	t := &task{&run{taskID: taskID{strings.TrimSuffix(l.Job+"."+l.Step.Name, "."), l.Tasks[0].From}, site: a.name, runAs: a.runAs, attempt: l.Attempt}, l, a.now}
+	for _, in := range l.Step.EachOf(span.Of(t.task)) {
+		t.inputs = append(t.inputs, in.Input)
+	}
+	t.inputs = append(t.inputs, l.Step.Inputs...)
+	for _, in := range t.inputs {
+		if a.made[in.Content.Sum] && !a.files[in.Content.Sum] {
+			a.t.Fatalf("%s starts without %s", t.signature(), in.Path)
+		}
+	}
 	a.onStart(t.run)
 	a.runs[t.taskID] = append(a.runs[t.taskID], t.run)
 	l.Tasks, a.free, a.tasks = l.Tasks.Minus(span.Of(t.task)), a.free.Plus(l.Step.Need, -1), append(a.tasks, t)
@@ -174,11 +188,28 @@ func (a *agent) finish(t *task, outcome work.Outcome, exit int) {
 	t.result = &work.Result{
 		Task: t.task, Outcome: outcome, Exit: exit, Started: t.started, Took: a.now.Sub(t.started), Stdout: blob.Inline([]byte(t.signature())),
 	}
-	if a.rand.IntN(4) == 0 {
+	if t.lease.Step.Feeds && exit == 0 {
+		t.result.Kept = a.archive(t.run)
+	} else if a.rand.IntN(4) == 0 {
 		t.result.Made = blob.Ref{Size: 1 << 20, Sum: blob.Sum(fmt.Sprintf("%064x", a.rand.Uint64()))}
 	}
 	a.tasks, a.free = slices.DeleteFunc(a.tasks, func(o *task) bool { return o == t }), a.free.Plus(t.lease.Step.Need, 1)
 	a.emit(work.Event{Finished: &work.Finished{Lease: t.lease.ID, Result: *t.result}})
+}
+
+// archive has one file, named after the run. A large one is only a name.
+func (a *agent) archive(r *run) blob.Ref {
+	if size := a.makes(r); size > blob.MaxInline {
+		sum := blob.Sum(fmt.Sprintf("%x", sha256.Sum256([]byte(r.signature()))))
+		a.made[sum], a.files[sum] = true, true
+		return blob.Ref{Size: size, Sum: sum}
+	}
+	var data bytes.Buffer
+	w := tar.NewWriter(&data)
+	if err := errors.Join(w.WriteHeader(&tar.Header{Name: strings.ReplaceAll(r.signature(), "/", " "), Mode: 0o644}), w.Close()); err != nil {
+		a.t.Fatal(err)
+	}
+	return blob.Inline(data.Bytes())
 }
 
 func (r *run) signature() string {

@@ -106,11 +106,7 @@ func (o *ordeal) run() {
 			o.meddle()
 		}
 	}
-	for _, h := range o.hosts {
-		h.dying, h.cut = false, false
-		h.up()
-	}
-	o.regroup()
+	o.mend()
 	if o.trading {
 		o.pass(o.upTo(time.Minute))
 		o.payUp()
@@ -119,6 +115,14 @@ func (o *ordeal) run() {
 		o.t.Fatalf("the grid never came to rest:\n%s", o.describe())
 	}
 	o.checkEnd()
+}
+
+func (o *ordeal) mend() {
+	for _, h := range o.hosts {
+		h.dying, h.cut = false, false
+		h.up()
+	}
+	o.regroup()
 }
 
 func (o *ordeal) submit(h *host) {
@@ -160,7 +164,7 @@ func (o *ordeal) meddle() {
 			tasks = span.Of(o.rand.IntN(j.Tasks))
 		}
 		if o.rand.IntN(2) == 0 {
-			h.machine.Buyer.Cancel(o.now, j, tasks)
+			h.machine.Buyer.Cancel(o.now, j, tasks, tasks.Len() == j.Tasks)
 		} else if _, err := h.machine.Buyer.Retry(o.now, &h.disk, j, tasks); err == nil {
 			p.retries++
 		}

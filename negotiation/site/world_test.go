@@ -35,6 +35,9 @@ type world struct {
 	// behave says how long an attempt runs at a site, and how it exits.
 	behave func(site string, r *run) (time.Duration, int)
 	runs   map[taskID][]*run
+	// makes is the bytes of files that a task of a workflow makes, and made every large archive so far.
+	makes func(*run) int64
+	made  map[blob.Sum]bool
 	// check is called after every step, and onStart before every start of a task.
 	check   func()
 	onStart func(*run)
@@ -48,6 +51,7 @@ type happening struct {
 }
 
 type taskID struct {
+	// job ends in the step, in a workflow.
 	job  string
 	task int
 }
@@ -58,6 +62,7 @@ type run struct {
 	site    string
 	runAs   string
 	attempt int
+	inputs  []job.Input
 	// result is nil while it runs, and if its agent died.
 	result  *work.Result
 	stopped bool
@@ -68,10 +73,13 @@ type host struct {
 	*world
 	name string
 	// owner is empty once the site has been put out of the grid.
-	owner   string
-	config  site.Config
-	cores   int
-	disk    disk
+	owner  string
+	config site.Config
+	cores  int
+	disk   disk
+	// files is the large archives of workflows that it has, and brought counts the bytes of those from each site.
+	files   map[blob.Sum]bool
+	brought map[string]int64
 	machine *site.Site
 	// life counts the node's starts, so that what was meant for one life does not reach the next.
 	life   int
@@ -92,6 +100,7 @@ func newWorld(t testing.TB, seed uint64) *world {
 	return &world{
 		t: t, rand: rand.New(rand.NewPCG(seed, 0)), now: time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC), runs: map[taskID][]*run{},
 		behave: func(string, *run) (time.Duration, int) { return 10 * time.Second, 0 }, check: func() {}, onStart: func(*run) {},
+		makes: func(*run) int64 { return 0 }, made: map[blob.Sum]bool{},
 	}
 }
 
@@ -100,6 +109,7 @@ func (w *world) add(name, lrm string, cores int, config seller.Config) *host {
 	h := &host{
 		world: w, name: name, owner: "us", config: site.Config{Config: config, Subcontract: subcontract.Config{On: true, Margin: money.Credit / 10}},
 		cores: cores, disk: disk{values: map[string][]byte{}}, agents: map[work.Tag]*agent{},
+		files: map[blob.Sum]bool{}, brought: map[string]int64{},
 	}
 	w.hosts = append(w.hosts, h)
 	return h
@@ -224,6 +234,7 @@ func (h *host) tick() {
 			}
 		}
 	}
+	h.machine.Look(h.now)
 	h.later(3*time.Second, h.tick)
 }
 
@@ -329,6 +340,18 @@ func (h *host) fetch(f negotiation.Fetch) {
 			if !slices.ContainsFunc(shared, func(s blob.Ref) bool { return s.Sum == file.Sum }) {
 				end.Failure, end.Missing = "some files are missing", append(end.Missing, file.Sum)
 			}
+		}
+	}
+	for _, file := range f.Files {
+		if !h.made[file.Sum] || h.files[file.Sum] || end.Failure != "" && end.Missing == nil {
+			continue
+		}
+		sites := append(slices.Clone(f.From[file.Sum]), f.Site)
+		if i := slices.IndexFunc(sites, func(site string) bool { return h.members()[site] && h.host(site).files[file.Sum] }); i < 0 {
+			end.Failure, end.Missing = "some files are missing", append(end.Missing, file.Sum)
+		} else if !slices.Contains(end.Missing, file.Sum) {
+			h.files[file.Sum] = true
+			h.brought[sites[i]] += file.Size
 		}
 	}
 	h.later(h.upTo(200*time.Millisecond), func() { h.machine.Fetched(h.now, f, end) })

@@ -102,8 +102,8 @@ func defaults() Config {
 		RequestMem:  true,
 		Poll:        5 * time.Second,
 		Pilots:      Pilots{MaxQueued: 4, Max: 100, Idle: 20 * time.Second},
-		LostAfter: 15 * time.Minute,
-		CacheMB: 10 << 10,
+		LostAfter:   15 * time.Minute,
+		CacheMB:     10 << 10,
 		Subcontract: true,
 		Margin:      money.Credit / 10,
 	}

@@ -44,6 +44,8 @@ func (c *Config) settings() map[string]setting {
 		"setup":             many(&c.Setup, whole, verbatim),
 		"submit_args":       many(&c.SubmitArgs, arguments, verbatim),
 		"parallel_env":      one(&c.ParallelEnv, word),
+		"lost_after":        one(&c.LostAfter, interval),
+		"cache":             one(&c.CacheMB, job.ParseSize),
 		"poll":              one(&c.Poll, interval),
 		"attributes":        c.setAttributes,
 		"subcontract":       one(&c.Subcontract, yesOrNo),

@@ -50,9 +50,9 @@ func (t Turn) Ending(job uint64) <-chan struct{} {
 
 // Engine is the goroutine that owns a site's machine.
 type Engine struct {
-	turn Turn
+	turn  Turn
 	blobs *blob.Store
-	log  *slog.Logger
+	log   *slog.Logger
 
 	events   chan func(Turn)
 	requests chan *request
