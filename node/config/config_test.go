@@ -142,6 +142,7 @@ func TestErrorsNameTheLine(t *testing.T) {
 		"users:\n  ann:\n    bugdet: 1":                          `:3: users: "ann": "bugdet": unknown key`,
 		"users:\n  ann: 100":                                     "budget: 100",
 		"users: [ann, -rf]":                                      "cannot name an account",
+		"cpus: 1\n# caf\xe9\n":                                   ":2: this line is in another encoding",
 		"cpus=8":                                                 ":1: expected lines",
 		"cpus: 1\n---\ngpus: 1":                                  ":3: a second document",
 		strings.Repeat("#\n", 600000):                            "larger than",

@@ -59,6 +59,12 @@ var yamlPlace = regexp.MustCompile(`^yaml: (line \d+: )?`)
 // topLevel returns the file's mapping, which is empty if the file says nothing.
 func topLevel(text []byte) (*yaml.Node, error) {
 	top, err := decode(text)
+	if err != nil && strings.Contains(err.Error(), "UTF-8") {
+		line := 1 + slices.IndexFunc(bytes.Split(text, []byte("\n")), func(line []byte) bool { return !utf8.Valid(line) })
+		if line > 0 {
+			return nil, lineError{line, errors.New("this line is in another encoding; save the file as UTF-8")}
+		}
+	}
 	if _, hasLine := errors.AsType[lineError](err); err == nil || hasLine || !utf8.Valid(text) {
 		return top, err
 	}
