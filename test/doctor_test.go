@@ -85,6 +85,10 @@ func TestDoctorOnAGrid(t *testing.T) {
 	wantVerdicts(t, site, 0, map[string]string{"probe": "skip"}, "--no-probe")
 	wantVerdicts(t, laptop, 0, map[string]string{"probe": "skip"})
 
+	laptop.Write("laptop/policy.ad", "rank = (")
+	grid.Await(t, "the policy to be read", func() bool { return len(grid.JSON[api.Node](laptop, "status").Faults) > 0 })
+	wantVerdicts(t, laptop, 1, map[string]string{"policy": "fail policy.ad, line 1 … souk policy check"})
+
 	other.Kill()
 	grid.Await(t, "the death to be noticed", func() bool {
 		return slices.ContainsFunc(grid.JSON[[]api.Peer](site, "peers"), func(p api.Peer) bool { return p.State == "dead" })

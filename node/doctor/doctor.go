@@ -63,11 +63,19 @@ func Examine(ctx context.Context, o Options) Report {
 	node := client.New(o.Home)
 	defer node.Close()
 	live, file := lookAtNode(ctx, node, o.Home), lookAtSettings(o.Home)
+	if live.User != "" {
+		// To another account the home is only a way in, with no settings and nothing to write.
+		batch := batchOf(live)
+		return report([]Check{
+			settingsTopic.skip("these and the folders are for the node's own account to check"),
+			judgeNode(live, o), judgeBatch(batch), probe(ctx, node, batch, o),
+		})
+	}
 	settings, running, known := file.saved, live.err == nil, file.err == nil
 	if !running {
 		o.InForce = nil
 	}
-	checks := []Check{judgeSettings(file, o.InForce), judgeNode(live, o)}
+	checks := append([]Check{judgeSettings(file, o.InForce), judgeNode(live, o)}, judgePolicies(live.Faults)...)
 	if o.InForce != nil {
 		settings, known = *o.InForce, true
 	}
@@ -98,7 +106,10 @@ func Examine(ctx context.Context, o Options) Report {
 		proven := last[len(last)-1].Verdict == OK
 		checks = append(checks, judgeWorkDir(lookAtFolder(ctx, settings.WorkDir), batch.cluster(), proven))
 	}
-	checks = slices.Concat(checks, judgeLimits(lookAtLimits(live)), last)
+	return report(slices.Concat(checks, judgeLimits(lookAtLimits(live)), last))
+}
+
+func report(checks []Check) Report {
 	return Report{OK: !slices.ContainsFunc(checks, func(c Check) bool { return c.Verdict == Fail }), Checks: checks}
 }
 

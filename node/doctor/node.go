@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"net"
+	"net/http"
 	"os"
 	"path/filepath"
 	"reflect"
@@ -17,6 +18,7 @@ import (
 
 const (
 	settingsTopic topic = "settings"
+	policyTopic   topic = "policy"
 	nodeTopic     topic = "node"
 	portTopic     topic = "port"
 
@@ -62,6 +64,12 @@ type nodeFacts struct {
 
 func (n nodeFacts) stopped() bool { return errors.Is(n.err, home.ErrNotRunning) && !n.elsewhere }
 
+// stalled reports whether the node answered that it waits for room on its disk.
+func (n nodeFacts) stalled() bool {
+	answer, ok := errors.AsType[*api.Error](n.err)
+	return ok && answer.Status == http.StatusInsufficientStorage
+}
+
 func lookAtNode(ctx context.Context, node *client.Client, dir string) nodeFacts {
 	n, err := bounded(ctx, func(ctx context.Context) (n nodeFacts, err error) {
 		if n.Node, err = node.Node(ctx); err == nil {
@@ -77,6 +85,8 @@ func judgeNode(n nodeFacts, o Options) Check {
 	switch trouble := self(n.peers).Trouble; {
 	case n.stopped():
 		return nodeTopic.fail("no node is running in %s", o.Home).fix("mend any other failure here, then run 'souk up'")
+	case n.stalled():
+		return nodeTopic.fail("%v", n.err).fix("make room; the node needs no restart")
 	case n.err != nil && n.elsewhere:
 		return nodeTopic.fail("%v", n.err).fix("if the node's host has died, run 'souk up --takeover' here")
 	case n.err != nil:
@@ -88,6 +98,14 @@ func judgeNode(n nodeFacts, o Options) Check {
 		return nodeTopic.warn("%s runs version %s, and this program is %s", n.Name, n.Version, o.Version).fix(restart)
 	}
 	return nodeTopic.ok("%s is up on %s, as process %d, version %s", n.Name, n.Host, n.PID, n.Version)
+}
+
+// judgePolicies has a check for each of the home's policy and rules that the node cannot read.
+func judgePolicies(faults []string) (checks []Check) {
+	for _, fault := range faults {
+		checks = append(checks, policyTopic.fail("%s", fault).fix("correct the file, which the node then rereads; 'souk policy check' tries it"))
+	}
+	return checks
 }
 
 // portFacts is the site's port. If it is open, err is from connecting to it, and otherwise from opening it.

@@ -59,4 +59,6 @@ func TestSeveralUsersShareANode(t *testing.T) {
 		t.Errorf("he has spent %s, and his ledger says %s", spent, balance(bob, "lab").Bought)
 	}
 	ann.Souk("run", "--", "true")
+	// The doctor finds no fault in a folder that she need not write.
+	ann.Souk("doctor")
 }
