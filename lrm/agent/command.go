@@ -70,6 +70,8 @@ func (t *task) command(gpus span.Set) (c *command, err error) {
 	}
 	c.path, err = p.find(c.args[0], c.dir)
 	switch {
+	case errors.Is(err, fs.ErrNotExist) && step.Chdir == "" && strings.HasPrefix(c.args[0], "./"):
+		return c, jobError{notFound, fmt.Errorf("%.200s: command not found in the task's folder, which holds only what --send names", c.args[0])}
 	case errors.Is(err, fs.ErrNotExist):
 		return c, jobError{notFound, fmt.Errorf("%.200s: command not found on %s", c.args[0], t.site.host)}
 	case err != nil:

@@ -51,9 +51,11 @@ func (s *Server) submit(r *http.Request) (api.Submitted, error) {
 	noCommand := slices.ContainsFunc(q.Refusals, func(a buyer.Answer) bool { return a.Refusal.NoCommand })
 	// A job that waits for others may run a program that they build.
 	if q.Hopeless() && (!noCommand || len(spec.After) == 0) {
-		return out, &api.Error{
-			Status: http.StatusConflict, NoCommand: noCommand, Message: "no site can run the job:\n  " + strings.Join(q.Reasons(), "\n  "),
+		why := "no site can run the job:\n  " + strings.Join(q.Reasons(), "\n  ")
+		if spec.Here {
+			why += "\na #SBATCH script stays at this site unless it is given --send, --chdir or --sites"
 		}
+		return out, &api.Error{Status: http.StatusConflict, NoCommand: noCommand, Message: why}
 	}
 	do := s.Engine.Add
 	if len(spec.After) > 0 {
