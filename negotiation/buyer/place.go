@@ -23,7 +23,7 @@ type shun struct {
 	until  time.Time
 	times  int
 	reason string
-	// Until doubted, a site that keeps losing tasks is used only if no other bids.
+	// Until doubted, a site that keeps losing or failing tasks is used only if no other bids.
 	doubted time.Time
 	losses  int
 }

@@ -103,6 +103,10 @@ func (b *Buyer) result(now time.Time, c *contract, r work.Result) {
 		// It did not fail, and goes on when there is money.
 		j.requeue(c, Try{next.Attempt, c.Try.Failures, c.Try.Losses + 1}, task)
 	case next.Failures <= j.step().Retries && !cancelled:
+		// Until a task has succeeded there the fault may be the site's, and would use up every retry.
+		if tally.Done == 0 {
+			j.doubt(now, c.Seller)
+		}
 		j.requeue(c, next, task)
 	default:
 		j.fail(&r)
