@@ -92,15 +92,12 @@ type room struct{ sent, brought layout }
 
 // take adds an input, unless something here or in the room that all tasks share is in its way.
 func (r room) take(in *Input, shared room) error {
-	if err := in.check(); err != nil {
+	// The buyer lays out the files of needed steps by needs that were checked, and may join them in one archive at the top.
+	if err := in.check(); err != nil || in.Made {
 		return err
 	}
 	if err := cmp.Or(r.sent.checkFree(in.Path), shared.sent.checkFree(in.Path)); err != nil {
 		return err
-	}
-	if in.Made {
-		r.brought.add(in.Path)
-		return nil
 	}
 	r.sent.add(in.Path)
 	return cmp.Or(r.brought.checkApart(in.Path), shared.brought.checkApart(in.Path))
@@ -136,7 +133,7 @@ func (s *Step) checkFolderLayout() error {
 }
 
 func (in *Input) check() error {
-	switch err := cmp.Or(checkLocal(in.Path, in.Folder && !in.Made), in.Content.Check()); {
+	switch err := cmp.Or(checkLocal(in.Path, in.Folder), in.Content.Check()); {
 	case err != nil:
 		return err
 	case in.Mode&^uint32(fs.ModePerm) != 0:

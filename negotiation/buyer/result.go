@@ -113,6 +113,10 @@ func (b *Buyer) result(now time.Time, c *contract, r work.Result) {
 		// It did not fail, and goes on when there is money.
 		b.requeue(c, Try{next.Attempt, c.Try.Failures, c.Try.Losses + 1}, task)
 	case next.Failures <= c.step().Retries && !cancelled:
+		// Until a task has succeeded there the fault may be the site's, and would use up every retry.
+		if tally.Done == 0 {
+			j.doubt(now, c.Seller)
+		}
 		b.requeue(c, next, task)
 	default:
 		b.fail(j, &r)

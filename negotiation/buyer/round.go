@@ -54,6 +54,11 @@ func (b *Buyer) Quote(now time.Time, spec *job.Spec, thorough bool, done func(ti
 	if err != nil {
 		return fail(ErrInvalid, "%v", err)
 	}
+	for _, owner := range spec.Partners {
+		if owner != job.AnyOwner && !slices.Contains(slices.Collect(maps.Values(b.Owners)), owner) {
+			return fail(ErrInvalid, "--partners: there is no owner %s; souk peers shows each site's", owner)
+		}
+	}
 	r := &round{spec: spec, policy: p, thorough: thorough, done: done}
 	if spec.Workflow() {
 		f := newFlow()

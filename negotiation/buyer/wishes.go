@@ -104,6 +104,8 @@ func (j *Job) asks() string {
 		return fmt.Sprintf("it needs a plan; pick one with: souk replan %s --plan ask", j.ID)
 	case j.broke() && j.policy.Budget != nil:
 		return fmt.Sprintf("it has used up its budget; raise that with: souk replan %s --budget CREDITS", j.ID)
+	case j.broke() && j.User != "":
+		return "its user's budget is used up; the node's operator can raise that in souk.yaml"
 	}
 	return ""
 }

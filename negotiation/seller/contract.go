@@ -57,6 +57,8 @@ type contract struct {
 	allowed, wants int64
 	// guessed is set while the task time rests on nothing, and early until the period begins.
 	guessed, early bool
+	// succeeded is set once a task has: until then its time says nothing of the next job's.
+	succeeded bool
 	// followers are the contracts that follow this one. Fed is the input that each task got from the one that it follows,
 	// and unsaved those of them that are not stored yet.
 	followers []*contract

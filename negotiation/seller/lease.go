@@ -194,7 +194,7 @@ func (s *Seller) take(l *lease, tasks span.Set) {
 	c.leases, a.Leases = slices.DeleteFunc(c.leases, is), slices.DeleteFunc(a.Leases, is)
 	if c.open() == 0 {
 		s.Out.Urgent = true
-		if c.Ran.Attempts > 0 {
+		if c.succeeded {
 			s.history.note(&c.terms.Step, c.Ran.Mean())
 		}
 	}

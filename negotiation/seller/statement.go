@@ -132,7 +132,7 @@ func (s *Seller) settle(now time.Time, l *lease, r work.Result) {
 	}
 	switch r.Outcome {
 	case work.Exited, work.TimedOut:
-		c.Ran, c.losses = c.Ran.Add(r.Took, 0), 0
+		c.Ran, c.losses, c.succeeded = c.Ran.Add(r.Took, 0), 0, c.succeeded || r.OK()
 	case work.Lost:
 		s.lost(c, r.Note)
 	case work.Cancelled, work.Capped:

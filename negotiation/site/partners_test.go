@@ -133,7 +133,7 @@ func TestASubcontractorSellsAtItsMargin(t *testing.T) {
 	a.refuses(spec, "b: it only submits")
 	spec = abroad(1)
 	spec.Steps[0].Need.CPUs = 5
-	a.refuses(spec, "of its suppliers: a task needs 5 cores")
+	a.refuses(spec, "as a subcontractor: a task needs 5 cores")
 }
 
 func TestLoopsAndDiamondsCountCapacityOnce(t *testing.T) {

@@ -7,6 +7,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/souk/souk/market/access"
 	"github.com/souk/souk/market/job"
 	"github.com/souk/souk/market/money"
 	"github.com/souk/souk/market/policy"
@@ -63,7 +64,7 @@ func (b *Broker) Request(now time.Time, buyer string, r *negotiation.Request, ow
 	}
 	if len(round.awaited) == 0 || refusal != nil {
 		if own.Refusal != nil {
-			own.Refusal = cmp.Or(refusal, own.Refusal)
+			own.Refusal = cmp.Or(refusal, b.unpassed(buyer, r, own.Refusal))
 		}
 		b.Out.Send(buyer, negotiation.Message{Bid: &negotiation.Bid{Round: r.Round, Epoch: b.Epoch, Offers: []negotiation.Offer{own}}})
 		return
@@ -82,6 +83,28 @@ func (b *Broker) Request(now time.Time, buyer string, r *negotiation.Request, ow
 			b.Out.Send(site, negotiation.Message{Request: &passed})
 		}
 	}
+}
+
+// unpassed adds to the site's own refusal why its suppliers were not asked, if it has any and the buyer can change that.
+func (b *Broker) unpassed(buyer string, r *negotiation.Request, own *negotiation.Refusal) *negotiation.Refusal {
+	granted, resold := false, false
+	for _, s := range b.desk.Standings {
+		if s.State == access.Granted && s.Owner != b.Owners[buyer] {
+			granted, resold = true, resold || s.Terms.Resell
+		}
+	}
+	why := *own
+	switch {
+	case !b.config.On || !b.Foreign(buyer) || !granted:
+	case !resold:
+		why.Reason += ", and its suppliers have not granted it --resell"
+	case !r.Origin.Resell:
+		why.Reason += ", and the job has --no-subcontract"
+	case !slices.Contains(r.Origin.Partners, job.AnyOwner):
+		why.Reason += ", and --partners does not name its suppliers"
+	}
+	why.Reason = negotiation.Clip(why.Reason)
+	return &why
 }
 
 // admit decides, for a bid and again for the award, whether the site passes a step on.
@@ -225,7 +248,7 @@ func bundle(own negotiation.Offer, others []*negotiation.Offer) []negotiation.Of
 	}
 	if !slices.ContainsFunc(offers, func(o negotiation.Offer) bool { return o.Refusal == nil }) {
 		offers[0].Refusal = &negotiation.Refusal{
-			Reason: negotiation.Clip(own.Refusal.Reason + "; of its suppliers: " + strings.Join(reasons, "; ")),
+			Reason: negotiation.Clip(own.Refusal.Reason + "; as a subcontractor: " + strings.Join(reasons, "; ")),
 			Final:  final && own.Refusal.Final, NoCommand: noCommand || own.Refusal.NoCommand,
 		}
 	}

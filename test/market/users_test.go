@@ -54,9 +54,11 @@ func TestSeveralUsersShareANode(t *testing.T) {
 	for range 3 {
 		bob.Souk("submit", "-a", "1-20", "--", "sleep", "0.1")
 	}
-	grid.Await(t, "his budget to run out", func() bool { return strings.Count(bob.Souk("--json", "jobs"), "part of the budget") == 3 })
+	grid.Await(t, "his budget to run out", func() bool { return strings.Count(bob.Souk("--json", "jobs"), "budget is used up") == 3 })
 	if spent := grid.JSON[api.Node](bob, "status").Spent; spent > credits(t, "1") || spent == 0 || balance(bob, "lab").Bought != spent {
 		t.Errorf("he has spent %s, and his ledger says %s", spent, balance(bob, "lab").Bought)
 	}
 	ann.Souk("run", "--", "true")
+	// The doctor finds no fault in a folder that she need not write.
+	ann.Souk("doctor")
 }
