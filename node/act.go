@@ -101,5 +101,5 @@ func (n *node) sweepOnce(ctx context.Context) error {
 	if err := buyer.Files(n.records, func(sum blob.Sum) { pinned[sum] = true }); err != nil {
 		return err
 	}
-	return n.blobs.Sweep(time.Now(), func(sum blob.Sum) bool { return pinned[sum] })
+	return n.blobs.Sweep(time.Now(), 10<<30, func(sum blob.Sum) bool { return pinned[sum] })
 }

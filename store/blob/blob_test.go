@@ -136,26 +136,43 @@ func TestPartialResumes(t *testing.T) {
 
 func TestSweep(t *testing.T) {
 	s := must(Open(t.TempDir()))
-	pin, loose := must(s.Put(strings.NewReader("pin"))), must(s.Put(strings.NewReader("loose")))
-	check(must(s.Partial(refOf("abandoned").Sum)).Close())
-	defer must(s.Partial(refOf("under way").Sum)).Close()
-	sweep := func(after time.Duration, want int) {
+	for _, name := range []string{"pin", "one", "two", "six"} {
+		must(s.Put(strings.NewReader(name)))
+	}
+	abandoned := must(s.Partial(refOf("abandoned").Sum))
+	must(abandoned.Write([]byte("aba")))
+	check(abandoned.Close())
+	s.Has(refOf("one").Sum)
+	sweep := func(after time.Duration, capBytes int64, want string) {
 		t.Helper()
-		check(s.Sweep(time.Now().Add(after), func(sum Sum) bool { return sum == pin.Sum }))
-		if got := len(must(os.ReadDir(s.dir))) - 2 + len(must(os.ReadDir(s.partialDir()))); got != want {
-			t.Fatalf("%d files after %v, want %d", got, after, want)
+		check(s.Sweep(time.Now().Add(after), capBytes, func(sum Sum) bool { return sum == refOf("pin").Sum }))
+		var got []string
+		for _, name := range []string{"pin", "one", "two", "six", "abandoned", "busy"} {
+			sum := string(refOf(name).Sum)
+			if len(must(filepath.Glob(s.dir+"/"+sum)))+len(must(filepath.Glob(s.partialDir()+"/"+sum))) > 0 {
+				got = append(got, name)
+			}
+		}
+		if strings.Join(got, " ") != want {
+			t.Fatalf("after %v under %d bytes: %q, want %q", after, capBytes, got, want)
 		}
 	}
-	sweep(30*time.Minute, 4)
-	s.opened, s.used = time.Time{}, map[Sum]time.Time{}
-	s.Has(loose.Sum)
-	sweep(30*time.Minute, 3)
-	sweep(2*time.Hour, 2)
+	sweep(1000*time.Hour, 12, "pin one two six abandoned")
+	s.opened = time.Time{}
+	sweep(9*time.Minute, 0, "pin one two six abandoned")
+	sweep(11*time.Minute, 11, "pin one six abandoned")
+	sweep(11*time.Minute, 3, "pin one")
 
-	big := s.path(must(s.Put(strings.NewReader("big"))).Sum)
-	check(errors.Join(os.Chmod(big, 0o600), os.Truncate(big, crowdedAt+1)))
-	sweep(time.Minute, 3)
-	sweep(11*time.Minute, 2)
+	must(s.Put(strings.NewReader("two")))
+	check(os.Chtimes(s.path(refOf("two").Sum), time.Time{}, time.Unix(5, 0)))
+	s = must(Open(s.dir))
+	sweep(9*time.Minute, 0, "pin one two")
+	sweep(11*time.Minute, 3, "pin one")
+
+	busy := must(s.Partial(refOf("busy").Sum))
+	defer busy.Close()
+	must(busy.Write([]byte("bu")))
+	sweep(time.Hour, 0, "pin busy")
 }
 
 func TestSpool(t *testing.T) {
