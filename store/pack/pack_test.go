@@ -187,6 +187,7 @@ func TestBadArchivesLeaveNothing(t *testing.T) {
 		"absolute":  handMade(tar.Header{Name: t.TempDir() + "/x"}),
 		"deep":      handMade(tar.Header{Name: strings.Repeat("d/", maxDepth) + "x"}),
 		"hard link": handMade(tar.Header{Typeflag: tar.TypeLink, Name: "x", Linkname: "../y"}),
+		"nameless":  handMade(tar.Header{Name: "."}),
 		"pipe":      handMade(tar.Header{Typeflag: tar.TypeFifo, Name: "x"}),
 		"cut short": packed(plant(t, tree{"f": "644 content"}))[:515],
 	} {
@@ -194,7 +195,30 @@ func TestBadArchivesLeaveNothing(t *testing.T) {
 		if _, err := extract(data, dir+"/in"); err == nil {
 			t.Error(name, "was accepted")
 		}
+		if Merge(io.Discard, maps.All(map[string][]byte{"7": data})) == nil {
+			t.Error(name, "was merged")
+		}
 		wantTree(t, dir, tree{"in": "755/"})
+	}
+}
+
+func TestMerge(t *testing.T) {
+	var b bytes.Buffer
+	check(Merge(&b, maps.All(map[string][]byte{
+		"0": packed(plant(t, sample)), "1": nil, "7": handMade(symlink("out", "../0/none"), tar.Header{Name: "./f", Mode: 0o4600}),
+	})))
+	want, dst := tree{"0": "755/", "1": "755/", "7": "755/", "7/f": "600 "}, plant(t, nil)
+	for name, what := range sample {
+		want["0/"+name] = what
+	}
+	must(extract(b.Bytes(), dst))
+	wantTree(t, dst, want)
+
+	deepest := handMade(tar.Header{Name: strings.Repeat("d/", maxDepth-1) + "x"})
+	for prefix, part := range map[string][]byte{"..": nil, "/top": nil, "7": deepest} {
+		if Merge(io.Discard, maps.All(map[string][]byte{prefix: part})) == nil {
+			t.Error(prefix, "was merged")
+		}
 	}
 }
 
