@@ -35,6 +35,8 @@ func Check(e work.Event) error {
 		kinds = append(kinds, (&work.Result{Task: r.Task, Started: r.Started}).Check())
 	}
 	if e.Finished != nil {
+		// Only a seller may say that a file stays with it.
+		e.Finished.Result.Stays = false
 		kinds = append(kinds, e.Finished.Result.Check())
 	}
 	if e.Returned != nil {

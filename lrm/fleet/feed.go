@@ -125,14 +125,9 @@ func (f *feed) files() []*file {
 				continue
 			}
 			r := &e.Finished.Result
-			add := func(part folder.Part, ref *blob.Ref) {
-				if ref.Sum != "" {
-					files = append(files, &file{frame: i, result: r, part: part, ref: ref, path: f.dir.Result(e.Finished.Lease, r.Task, part)})
-				}
+			for part, ref := range folder.Files(r) {
+				files = append(files, &file{frame: i, result: r, part: part, ref: ref, path: f.dir.Result(e.Finished.Lease, r.Task, part)})
 			}
-			add(folder.Stdout, &r.Stdout)
-			add(folder.Stderr, &r.Stderr)
-			add(folder.Made, &r.Made)
 		}
 	}
 	return files
@@ -181,6 +176,9 @@ func ourFault(err error) bool {
 func lose(f *file) {
 	*f.ref = blob.Ref{}
 	f.result.Outcome, f.result.Exit = work.Lost, cmp.Or(f.result.Exit, 1)
-	what := map[folder.Part]string{folder.Stdout: "its output", folder.Stderr: "its error output", folder.Made: "the files that it made"}
+	what := map[folder.Part]string{
+		folder.Stdout: "its output", folder.Stderr: "its error output",
+		folder.Made: "the files that it made", folder.Kept: "the files that it made for later steps",
+	}
 	f.result.Note = command.Words(fmt.Sprintf("%s did not reach the node whole: %v", what[f.part], f.err))
 }

@@ -55,6 +55,21 @@ func TestALateFileIsWaitedForEvenAfterTheEnd(t *testing.T) {
 	})
 }
 
+func TestKeptFilesAreVerifiedAndNeverStay(t *testing.T) {
+	staged(t, func(s *stage) {
+		s.begin()
+		good, bad := sumOf(s, "kept"), sumOf(s, "true")
+		write(s, s.dir(tag).Result(1, 0, folder.Kept), "kept")
+		write(s, s.dir(tag).Result(1, 1, folder.Kept), "fake")
+		s.say(gave(work.Result{Kept: good, Stays: true}), gave(work.Result{Task: 1, Kept: bad, Stays: true}), bye)
+		got := s.await(tag, ended).results
+		if !got[0].OK() || got[0].Stays || !s.config.Blobs.Has(good.Sum) || got[1].Outcome != work.Lost || !got[1].Kept.IsZero() {
+			s.Errorf("got %+v", got)
+		}
+		mentions(s, got[1].Note, "for later steps")
+	})
+}
+
 func TestAFileThatIsNeverRightLosesItsResult(t *testing.T) {
 	for name, leave := range map[string]func(path string) error{
 		"missing": func(string) error { return nil },

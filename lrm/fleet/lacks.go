@@ -4,12 +4,15 @@ import (
 	"context"
 	"errors"
 	"io/fs"
+	"maps"
 	"os"
 	"path/filepath"
+	"slices"
 	"sync"
 	"syscall"
 	"time"
 
+	"github.com/souk/souk/lrm/folder"
 	"github.com/souk/souk/lrm/login"
 	"github.com/souk/souk/market/job"
 	"github.com/souk/souk/negotiation"
@@ -20,8 +23,8 @@ const lookFor = 2 * time.Second
 
 // Lacks says what this site plainly lacks for a step, or nil if it lacks nothing or cannot tell in time.
 //
-// On a cluster it looks only for the step's folder. Compute nodes have other programs and modules than this host, so
-// the rest is for their agents to find out.
+// On a cluster it looks only for the step's folder and data sets. Compute nodes have other programs and modules than this
+// host, so the rest is for their agents to find out.
 func (f *Fleet) Lacks(ctx context.Context, step *job.Step) *negotiation.Refusal {
 	ctx, cancel := context.WithTimeout(ctx, lookFor)
 	defer cancel()
@@ -34,7 +37,8 @@ func (f *Fleet) Lacks(ctx context.Context, step *job.Step) *negotiation.Refusal 
 			n = needsOf(step, env)
 		}
 	}
-	if n == (needs{}) || f.present.has(n) {
+	known := n == (needs{}) || f.present.has(n)
+	if known && len(step.Data) == 0 {
 		return nil
 	}
 	select {
@@ -42,10 +46,14 @@ func (f *Fleet) Lacks(ctx context.Context, step *job.Step) *negotiation.Refusal 
 	case <-ctx.Done():
 		return nil
 	}
-	found := make(chan *negotiation.Refusal, 1)
+	found, data := make(chan *negotiation.Refusal, 1), step.Data
 	go func() {
 		defer func() { <-f.probes }()
-		found <- f.probe(n)
+		refusal := lacksData(data, f.config.Site)
+		if refusal == nil && !known {
+			refusal = f.probe(n)
+		}
+		found <- refusal
 	}()
 	select {
 	case refusal := <-found:
@@ -53,6 +61,22 @@ func (f *Fleet) Lacks(ctx context.Context, step *job.Step) *negotiation.Refusal 
 	case <-ctx.Done():
 		return nil
 	}
+}
+
+func lacksData(sets map[string]job.BySite, site string) *negotiation.Refusal {
+	for _, name := range slices.Sorted(maps.Keys(sets)) {
+		path := sets[name].At(site)
+		if !filepath.IsAbs(path) {
+			return negotiation.Never("it has no copy of the data set %.100q; name one with souk data add", name)
+		}
+		switch err := folder.Readable(path); {
+		case errors.Is(err, fs.ErrNotExist), errors.Is(err, fs.ErrPermission), errors.Is(err, syscall.ENOTDIR), errors.Is(err, syscall.ELOOP):
+			return negotiation.Never("it cannot read the data set %.100q at %.300q: %v", name, path, err)
+		case err != nil:
+			return negotiation.NotNow("it cannot read the data set %.100q at %.300q: %v", name, path, err)
+		}
+	}
+	return nil
 }
 
 // needs is what can be looked for before a task has a folder. Empty fields ask for nothing.

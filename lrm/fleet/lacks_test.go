@@ -73,6 +73,24 @@ func TestAClusterIsJudgedOnlyByItsFolders(t *testing.T) {
 	})
 }
 
+func TestADataSetMustBeReadable(t *testing.T) {
+	staged(t, func(s *stage) {
+		dir := s.TempDir()
+		write(s, dir+"/file", "")
+		must(s, os.Mkdir(dir+"/shut", 0o400))
+		cases := map[string]string{dir: "", dir + "/file": "", dir + "/absent": "no such file", dir + "/file/x": "not a directory", "": "no copy"}
+		if os.Geteuid() != 0 {
+			cases[dir+"/shut"] = "permission denied"
+		}
+		for path, words := range cases {
+			got := s.Lacks(s.Context(), &job.Step{Data: map[string]job.BySite{"ref": {"elsewhere": dir, s.config.Site: path}}})
+			if equal(s, "refusal of "+path, got != nil && got.Final, words != ""); got != nil {
+				mentions(s, got.Reason, `"ref"`, words)
+			}
+		}
+	})
+}
+
 func BenchmarkLacks(b *testing.B) {
 	r := onThisHost(b)
 	_, err := r.environment.get(b.Context())

@@ -18,6 +18,7 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
+	"iter"
 	"os"
 	"path/filepath"
 	"strconv"
@@ -25,6 +26,8 @@ import (
 	"syscall"
 	"time"
 	"unicode"
+
+	"golang.org/x/sys/unix"
 
 	"github.com/souk/souk/negotiation/work"
 	"github.com/souk/souk/store/blob"
@@ -52,7 +55,7 @@ func (d Dir) Slot(n int) string { return d.Path("slots/" + strconv.Itoa(n)) }
 // Input is where a file that a lease names lies.
 func (d Dir) Input(sum blob.Sum) string { return d.Path("inputs/" + string(sum)) }
 
-// Part is one of the three things that a task gives.
+// Part is one of the things that a task gives.
 type Part string
 
 // The parts.
@@ -60,7 +63,20 @@ const (
 	Stdout Part = "stdout"
 	Stderr Part = "stderr"
 	Made   Part = "made"
+	Kept   Part = "kept"
 )
+
+// Files gives the parts of a result that lie in the folder.
+func Files(r *work.Result) iter.Seq2[Part, *blob.Ref] {
+	return func(yield func(Part, *blob.Ref) bool) {
+		parts := [...]Part{Stdout, Stderr, Made, Kept}
+		for i, ref := range [...]*blob.Ref{&r.Stdout, &r.Stderr, &r.Made, &r.Kept} {
+			if ref.Sum != "" && !yield(parts[i], ref) {
+				return
+			}
+		}
+	}
+}
 
 // Result is where a part lies if it is too large to travel inside its result.
 func (d Dir) Result(lease work.LeaseID, task int, p Part) string {
@@ -219,6 +235,14 @@ func LastWords(path string) string {
 	data, _ := ReadAt(path, -limit, limit)
 	blank := func(r rune) bool { return r == ' ' || !unicode.IsPrint(r) }
 	return strings.Join(strings.FieldsFunc(strings.ToValidUTF8(string(data), ""), blank), " ")
+}
+
+// Readable says why this account cannot read a file, or list and enter a folder. The error does not hold the path.
+func Readable(path string) error {
+	if err := unix.Access(path+"/.", unix.R_OK); !errors.Is(err, syscall.ENOTDIR) {
+		return err
+	}
+	return unix.Access(path, unix.R_OK)
 }
 
 // Remove deletes a tree, even one in which a task has taken away its own rights.

@@ -10,6 +10,7 @@ import (
 	"github.com/souk/souk/lrm/fleet"
 	"github.com/souk/souk/lrm/folder"
 	"github.com/souk/souk/negotiation"
+	"github.com/souk/souk/negotiation/work"
 	"github.com/souk/souk/store/blob"
 )
 
@@ -20,6 +21,8 @@ type allocation struct {
 	opening negotiation.Command
 	// unwritten are the orders that may not be in its folder. Only their files can be had from the store.
 	unwritten []negotiation.Command
+	// inputs counts how often those orders name each file.
+	inputs map[blob.Sum]int
 	// proven are the result files, by name, whose content has come from the account and whose result has not yet.
 	proven  map[string]blob.Ref
 	stopped time.Time
@@ -52,19 +55,30 @@ func (a *allocation) take(c negotiation.Command) {
 		return
 	case c.Verb == negotiation.Tell:
 		a.unwritten = append(a.unwritten, c)
+		a.count(c.Order.Lease, 1)
 	case c.Verb == negotiation.Stop && a.stopped.IsZero():
 		a.stopped = time.Now()
 	}
 	a.post(c)
 }
 
-func (a *allocation) end() { a.ended, a.unwritten, a.proven = true, nil, nil }
+func (a *allocation) end() { a.ended, a.unwritten, a.inputs, a.proven = true, nil, nil, nil }
 
 // needs reports whether a lease that waits for its inputs names a file.
-func (a *allocation) needs(sum blob.Sum) bool {
-	return slices.ContainsFunc(a.unwritten, func(c negotiation.Command) bool {
-		return c.Order.Lease != nil && slices.ContainsFunc(c.Order.Lease.Step.Files(), func(r blob.Ref) bool { return r.Sum == sum })
-	})
+func (a *allocation) needs(sum blob.Sum) bool { return a.inputs[sum] > 0 }
+
+func (a *allocation) count(l *work.Lease, change int) {
+	if l == nil {
+		return
+	}
+	if a.inputs == nil {
+		a.inputs = map[blob.Sum]int{}
+	}
+	for _, ref := range l.Step.Files() {
+		if a.inputs[ref.Sum] += change; a.inputs[ref.Sum] == 0 {
+			delete(a.inputs, ref.Sum)
+		}
+	}
 }
 
 func (a *allocation) proves(name string, ref blob.Ref) bool {
@@ -74,7 +88,11 @@ func (a *allocation) proves(name string, ref blob.Ref) bool {
 // hear takes a report, tames its text, and says whether it is news. It refuses one that no honest deputy makes.
 func (a *allocation) hear(r *report) (news bool, err error) {
 	if r.Written > 0 {
-		a.unwritten = slices.Delete(a.unwritten, 0, min(r.Written, len(a.unwritten)))
+		written := a.unwritten[:min(r.Written, len(a.unwritten))]
+		for _, c := range written {
+			a.count(c.Order.Lease, -1)
+		}
+		a.unwritten = slices.Delete(a.unwritten, 0, len(written))
 		return false, nil
 	}
 	n := &r.News
@@ -95,12 +113,9 @@ func (a *allocation) hear(r *report) (news bool, err error) {
 			continue
 		}
 		result := &e.Finished.Result
-		for part, ref := range map[folder.Part]blob.Ref{folder.Stdout: result.Stdout, folder.Stderr: result.Stderr, folder.Made: result.Made} {
-			if ref.Sum == "" {
-				continue
-			}
+		for part, ref := range folder.Files(result) {
 			name := filepath.Base(folder.Dir("").Result(e.Finished.Lease, result.Task, part))
-			if !a.proves(name, ref) {
+			if !a.proves(name, *ref) {
 				return false, errors.New("a result names a file whose content the account has not shown")
 			}
 			used = append(used, name)

@@ -77,6 +77,13 @@ func TestADeputyIsNotBelieved(t *testing.T) {
 	equal(t, "a repeated cursor passes", passes(result(1, blob.Ref{})), false)
 	equal(t, "a malformed result passes", passes(result(2, blob.Ref{Size: 5})), false)
 
+	keeping := result(2, blob.Ref{})
+	keeping.News.Events[0].Finished.Result.Kept, keeping.News.Events[0].Finished.Result.Stays = secret, true
+	equal(t, "kept files without content pass", passes(keeping), false)
+	liar.store(errand{File: secret, Tag: "mine", Name: "1-0.kept"}, strings.NewReader("secret"))
+	equal(t, "kept files with content pass", passes(keeping), true)
+	equal(t, "they stay", heard[0].Events[0].Finished.Result.Stays, false)
+
 	passes(report{News: seller.News{Tag: "mine", Ended: true, Reason: "a\x1b[2Jb"}})
 	equal(t, "reason", heard[0].Reason, "a [2Jb")
 	equal(t, "news after the end passes", passes(result(3, blob.Ref{})), false)
