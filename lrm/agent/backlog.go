@@ -1,6 +1,7 @@
 package agent
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"time"
@@ -25,6 +26,7 @@ type lease struct {
 	need    job.Resources
 	waiting span.Set
 	running int
+	paused  bool
 	// program is made when the first task starts.
 	program *program
 }
@@ -51,7 +53,8 @@ func (b *backlog) add(order work.Lease) error {
 		need.MemMB = 0
 	}
 	switch {
-	case !order.Tasks.Within(order.Step.Tasks()) || order.Step.Script == nil && len(order.Step.Command) == 0:
+	case !order.Tasks.Within(order.Step.Tasks()) || order.Step.Script == nil && len(order.Step.Command) == 0,
+		!slices.IsSortedFunc(order.Step.Each, func(a, b job.TaskInput) int { return cmp.Compare(a.Task, b.Task) }):
 		return fmt.Errorf("the node's order for job %s is malformed", order.Job)
 	case need.CPUs < 1 || min(need.MemMB, need.GPUs) < 0 || b.size.Holds(need) == 0:
 		return fmt.Errorf("a task of job %s needs %+v, and the allocation has %+v", order.Job, need, b.size)
@@ -67,7 +70,9 @@ func (b *backlog) next() (grant, bool) {
 	room := b.free
 	for _, l := range b.leases {
 		switch {
-		case l.waiting.Empty():
+		case room.CPUs < 1:
+			return grant{}, false
+		case l.waiting.Empty(), l.paused:
 		case room.Holds(l.need) > 0:
 			first := l.waiting.First(1)
 			g := grant{lease: l, number: first[0].From, gpus: b.gpus.First(l.need.GPUs)}
@@ -85,7 +90,7 @@ func (b *backlog) next() (grant, bool) {
 func (b *backlog) done(g grant) {
 	b.gpus, b.free = b.gpus.Union(g.gpus), b.free.Plus(g.lease.need, 1)
 	g.lease.running--
-	b.prune()
+	b.prune(g.lease)
 }
 
 // everyTask holds all the tasks of any lease.
@@ -93,14 +98,13 @@ var everyTask = span.Range(0, job.MaxTasks)
 
 // withdraw takes out those of a lease's tasks that have not started, and returns them.
 func (b *backlog) withdraw(id work.LeaseID, tasks span.Set) span.Set {
-	i := slices.IndexFunc(b.leases, func(l *lease) bool { return l.ID == id })
-	if i < 0 {
+	l := b.find(id)
+	if l == nil {
 		return nil
 	}
-	l := b.leases[i]
 	tasks = l.waiting.Intersect(tasks)
 	l.waiting = l.waiting.Minus(tasks)
-	b.prune()
+	b.prune(l)
 	return tasks
 }
 
@@ -115,7 +119,23 @@ func (b *backlog) waiting(chosen func(*lease) bool) []work.LeaseID {
 	return ids
 }
 
-func (b *backlog) prune() { b.leases = slices.DeleteFunc(b.leases, (*lease).over) }
+// find returns nil for a lease that has no task left.
+func (b *backlog) find(id work.LeaseID) *lease {
+	if i, ok := b.index(id); ok {
+		return b.leases[i]
+	}
+	return nil
+}
+
+func (b *backlog) index(id work.LeaseID) (int, bool) {
+	return slices.BinarySearchFunc(b.leases, id, func(l *lease, id work.LeaseID) int { return cmp.Compare(l.ID, id) })
+}
+
+func (b *backlog) prune(l *lease) {
+	if i, ok := b.index(l.ID); ok && l.over() {
+		b.leases = slices.Delete(b.leases, i, i+1)
+	}
+}
 
 func (l *lease) over() bool { return l.running == 0 && l.waiting.Empty() }
 

@@ -55,6 +55,39 @@ func BenchmarkTasks(b *testing.B) {
 	}
 }
 
+// BenchmarkKeys runs one-task leases with different keys in two slots: all at once, or each after the last one's result.
+func BenchmarkKeys(b *testing.B) {
+	bare := job.Step{Command: []string{"/bin/true"}}
+	fed := job.Step{Command: []string{"tee", "out"}, Feeds: true}
+	own, shared := fed, fed
+	own.Each, shared.Inputs = []job.TaskInput{{Input: file("up/in", "text")}}, []job.Input{file("up/in", "text")}
+	for _, c := range []struct {
+		name  string
+		step  job.Step
+		chain bool
+	}{
+		{"bare", bare, false}, {"script", script("#!/bin/true\n"), false}, {"each", own, false}, {"inputs", shared, false},
+		{"chain", shared, true},
+	} {
+		b.Run(c.name, func(b *testing.B) {
+			setup := cores(2)
+			setup.Pulse = time.Second
+			n := prepare(b, setup).start()
+			n.await("Hello", func() bool { return n.hello != nil })
+			b.ResetTimer()
+			for range b.N {
+				if id := n.lease(c.step); c.chain {
+					n.output(id, 0)
+				}
+			}
+			n.await("the results", func() bool { return len(n.results) == b.N })
+			b.StopTimer()
+			n.output(n.leases, 0)
+			reportRate(b)
+		})
+	}
+}
+
 // BenchmarkStart times an agent from its start to its Hello.
 func BenchmarkStart(b *testing.B) {
 	for b.Loop() {

@@ -54,6 +54,9 @@ func (t *task) command(gpus span.Set) (c *command, err error) {
 			return nil, jobError{cannotRun, fmt.Errorf("cannot run in the folder %s on %s: %w", step.Chdir, t.site.host, errors.Unwrap(err))}
 		}
 	}
+	if err := p.checkData(); err != nil {
+		return nil, err
+	}
 	if c.env, err = p.environment(t.number, gpus, c.dir); err != nil {
 		return nil, err
 	}
@@ -65,7 +68,7 @@ func (t *task) command(gpus span.Set) (c *command, err error) {
 		if c.path, err = p.env.Apptainer(); err != nil {
 			return c, jobError{notFound, err}
 		}
-		c.args = slices.Concat([]string{c.path}, containerOptions(s.dir, c.dir, step.Need.GPUs > 0), []string{image}, c.args)
+		c.args = slices.Concat([]string{c.path}, containerOptions(s.dir, c.dir, step.Need.GPUs > 0), p.dataMounts(), []string{image}, c.args)
 		return c, nil
 	}
 	c.path, err = p.find(c.args[0], c.dir)
@@ -85,14 +88,18 @@ func containerOptions(slotDir, dir string, gpus bool) []string {
 		options = append(options, "--nv")
 	}
 	for _, path := range []string{slotDir, dir} {
-		// The value is a line of CSV, which unlike --bind can hold any name.
-		path = strings.ReplaceAll(path, `"`, `""`)
-		options = append(options, "--mount", `type=bind,"source=`+path+`","destination=`+path+`"`)
+		options = append(options, "--mount", bind(path))
 		if strings.HasPrefix(dir, slotDir+"/") {
 			break
 		}
 	}
 	return options
+}
+
+// bind is a value for Apptainer's --mount. It is a line of CSV, which unlike --bind can hold any name.
+func bind(path string) string {
+	path = strings.ReplaceAll(path, `"`, `""`)
+	return `type=bind,"source=` + path + `","destination=` + path + `"`
 }
 
 // redirect sends output to the files of --output and --error.
@@ -139,6 +146,7 @@ func (t *task) redirect(c *command) (err error) {
 func (t *task) launch(c *command) (*proc.Tree, error) {
 	path, args := c.path, c.args
 	for first := time.Now(); ; {
+		t.awaitResume()
 		if err := t.wanted(); err != nil {
 			return nil, err
 		}

@@ -39,7 +39,7 @@ func (t *task) gather(c *command) error {
 	if t.lease.Step.Chdir != "" {
 		roomErr = cmp.Or(roomErr, checkRoom(c.dir))
 	} else {
-		fileErr = t.gatherFiles(c)
+		fileErr = t.gatherFiles(c, r.OK() && cmp.Or(outErr, errErr, roomErr) == nil)
 	}
 	if err := cmp.Or(outErr, errErr, roomErr); err != nil {
 		return fmt.Errorf("the task's output could not be kept whole: %w", err)
@@ -47,13 +47,17 @@ func (t *task) gather(c *command) error {
 	return fileErr
 }
 
-func (t *task) gatherFiles(c *command) (err error) {
+func (t *task) gatherFiles(c *command, succeeded bool) (err error) {
 	s := t.slot
 	after, unseen := survey(s.work())
 	if len(after) == 0 && errors.Is(unseen, fs.ErrNotExist) && tryRoom(s.dir) == nil {
 		unseen = nil // A task may tidy up its own folder.
 	}
-	made, intact := compare(s.inputs, after)
+	added, intact := compare(s.inputs, after)
+	made := added
+	if t.hasOwn {
+		made, _ = compare(t.found, after)
+	}
 	var roomErr error
 	if len(made) > 0 || t.result.Exit != 0 || unseen != nil {
 		roomErr = tryRoom(s.dir)
@@ -67,8 +71,11 @@ func (t *task) gatherFiles(c *command) (err error) {
 	files := slices.DeleteFunc(slices.Clone(made), func(name string) bool {
 		return after[name].mode.Type()&^(fs.ModeDir|fs.ModeSymlink) != 0
 	})
-	files, unmatched := narrow(files, t.lease.Step.Fetch, outputs)
-	if t.result.Made, err = t.pack(files); err != nil {
+	back, kept, unmatched := choose(&t.lease.Step, succeeded && roomErr == nil && unseen == nil, files, outputs)
+	if t.result.Made, err = t.pack(back, folder.Made); err == nil {
+		t.result.Kept, err = t.pack(kept, folder.Kept)
+	}
+	if err != nil {
 		return fmt.Errorf("cannot pack the files that the task made: %w", err)
 	}
 	if roomErr != nil {
@@ -80,15 +87,21 @@ func (t *task) gatherFiles(c *command) (err error) {
 	if unmatched != nil {
 		t.blame(jobError{1, unmatched})
 	}
-
-	s.spent = s.spent || !intact
-	for _, name := range slices.Backward(made) {
-		s.spent = s.spent || os.Remove(s.work()+"/"+name) != nil
-	}
+	s.restore(added, intact)
 	return nil
 }
 
-func (t *task) pack(files []string) (blob.Ref, error) {
+// keepNothing is for a task that proves to have failed after it was gathered. Its files come back instead.
+func (t *task) keepNothing() {
+	r := &t.result
+	kept := t.dir.Result(t.lease.ID, t.number, folder.Kept)
+	if r.Made.IsZero() && (r.Kept.Sum == "" || os.Rename(kept, t.dir.Result(t.lease.ID, t.number, folder.Made)) == nil) {
+		r.Made = r.Kept
+	}
+	r.Kept = blob.Ref{}
+}
+
+func (t *task) pack(files []string, part folder.Part) (blob.Ref, error) {
 	if len(files) == 0 {
 		return blob.Ref{}, nil
 	}
@@ -104,7 +117,7 @@ func (t *task) pack(files []string) (blob.Ref, error) {
 	}
 	ref, err := spool.Finish()
 	if ref.Sum != "" {
-		err = os.Rename(t.slot.dir+"/"+string(ref.Sum), t.dir.Result(t.lease.ID, t.number, folder.Made))
+		err = os.Rename(t.slot.dir+"/"+string(ref.Sum), t.dir.Result(t.lease.ID, t.number, part))
 	}
 	if err != nil {
 		return blob.Ref{}, err

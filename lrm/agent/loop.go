@@ -36,6 +36,7 @@ type loop struct {
 	ended, believed chan *task
 	idleSlots       []*slot
 	slotsMade       int
+	janitor         janitor
 	lines           lineCache
 
 	quit bool
@@ -50,7 +51,7 @@ type loop struct {
 func newLoop(a *agent) *loop {
 	l := &loop{
 		agent: a, backlog: newBacklog(a.setup.Shape.Size), ended: make(chan *task), believed: make(chan *task),
-		lines: lineCache{}, busyAt: time.Now(),
+		janitor: newJanitor(), lines: lineCache{}, busyAt: time.Now(),
 	}
 	if limit := a.setup.Shape.Time; limit > 0 {
 		l.end = a.born.Add(limit)
@@ -85,6 +86,7 @@ func (l *loop) run(orders <-chan []work.Order, warnings <-chan os.Signal) {
 	for _, s := range l.idleSlots {
 		s.discard()
 	}
+	l.janitor.finish()
 }
 
 func (l *loop) obey(o work.Order) {
@@ -106,6 +108,8 @@ func (l *loop) obey(o work.Order) {
 				t.stop(work.Cancelled, "")
 			}
 		}
+	case o.Pause != nil:
+		l.pause(o.Pause)
 	case o.Quit:
 		l.quit = true
 	}
@@ -127,9 +131,11 @@ func (l *loop) advance(now time.Time) bool {
 		l.fail(errors.New(l.setback))
 	}
 	h := l.halted()
-	timed := !l.end.IsZero() && !l.setup.Shape.Own
-	for _, id := range l.backlog.waiting(func(x *lease) bool { return h != nil || timed && !x.fits(l.end.Sub(now)) }) {
-		l.release(id)
+	if timed := !l.end.IsZero() && !l.setup.Shape.Own; timed || h != nil {
+		left := l.end.Sub(now)
+		for _, id := range l.backlog.waiting(func(x *lease) bool { return h != nil || !x.fits(left) }) {
+			l.release(id)
+		}
 	}
 	if h != nil {
 		for _, t := range l.running {
@@ -150,28 +156,37 @@ func (l *loop) start(g grant) {
 	if g.lease.program == nil {
 		g.lease.program = l.site.program(&g.lease.Lease, l.lines.of(l.dir, g.lease.Step.Lines))
 	}
-	t := &task{agent: l.agent, grant: g, last: l.last}
-	// A slot of the same key has the inputs in place. Otherwise the one that has been idle longest makes way.
+	t := &task{agent: l.agent, grant: g, janitor: l.janitor, last: l.last}
 	var stale *slot
-	if i := slices.IndexFunc(l.idleSlots, func(s *slot) bool { return s.key == g.lease.Key }); i >= 0 {
-		t.slot = l.idleSlots[i]
-		l.idleSlots = slices.Delete(l.idleSlots, i, i+1)
-	} else {
-		if len(l.idleSlots) > spareSlots {
-			stale, l.idleSlots = l.idleSlots[0], l.idleSlots[1:]
-		}
-		l.slotsMade++
-		t.slot = &slot{key: g.lease.Key, dir: l.dir.Slot(l.slotsMade)}
-	}
+	t.slot, stale = l.slotFor(g.lease)
 	l.running = append(l.running, t)
 	l.unreported++
 	go func() {
 		if stale != nil {
-			l.filing.take(stale.discard)
+			l.janitor.litter <- stale
 		}
 		t.run()
 		l.ended <- t
 	}()
+}
+
+// slotFor prefers a slot of the same key, which has the inputs in place, and then a bare one of the same job. Otherwise
+// the one that has been idle longest may have to make way.
+func (l *loop) slotFor(x *lease) (chosen, stale *slot) {
+	i := slices.IndexFunc(l.idleSlots, func(s *slot) bool { return s.key == x.Key })
+	if i < 0 {
+		i = slices.IndexFunc(l.idleSlots, func(s *slot) bool { return s.job == x.Job && s.bare() })
+	}
+	if i >= 0 {
+		chosen = l.idleSlots[i]
+		l.idleSlots = slices.Delete(l.idleSlots, i, i+1)
+		return chosen, nil
+	}
+	if len(l.idleSlots) > spareSlots {
+		stale, l.idleSlots = l.idleSlots[0], l.idleSlots[1:]
+	}
+	l.slotsMade++
+	return &slot{job: x.Job, dir: l.dir.Slot(l.slotsMade)}, stale
 }
 
 // free takes back what a task held, and reports on it as soon as its result can be believed.
@@ -198,6 +213,9 @@ func (l *loop) report(t *task) {
 		t.overrule(work.Lost, h.why)
 	} else if l.warned && t.result.Outcome == work.Exited && t.result.Exit == signalled(syscall.SIGTERM) {
 		t.overrule(work.Lost, "the batch system sent it SIGTERM")
+	}
+	if !t.result.OK() && !t.result.Kept.IsZero() {
+		t.keepNothing()
 	}
 	l.unreported--
 	l.busyAt = time.Now()

@@ -115,7 +115,10 @@ func TestShortTasksShareFramesAndAFolder(t *testing.T) {
 		folders = append(folders, dir)
 	}
 	equal(t, len(slices.Compact(slices.Sorted(slices.Values(folders)))), 2)
-	equal(t, slices.Contains(folders, n.output(n.lease(sh("pwd")), 0)), false)
+	other := n.order(sh("pwd"))
+	other.Job = "paris-43"
+	n.tell(work.Order{Lease: other})
+	equal(t, slices.Contains(folders, n.output(other.ID, 0)), false)
 	if n.frames >= tasks {
 		t.Errorf("%d tasks took %d frames", tasks, n.frames)
 	}

@@ -22,6 +22,7 @@ type program struct {
 	*work.Lease
 	site  *site
 	lines *lines
+	data  []dataSet
 	// env lacks the variables that differ between tasks.
 	env   login.Env
 	found atomic.Pointer[string]
@@ -30,13 +31,14 @@ type program struct {
 func pair[V string | int | int64](key string, value V) string { return key + "=" + fmt.Sprint(value) }
 
 func (s *site) program(l *work.Lease, lines *lines) *program {
-	p := &program{Lease: l, site: s, lines: lines}
+	p := &program{Lease: l, site: s, lines: lines, data: dataAt(s.name, l.Step.Data)}
 	perTask := login.Env(p.taskVariables(0, nil, "")).With(lineVariable+"=", endVariable+"=")
 	// The user may choose the number of threads. The rest are facts.
 	p.env = s.env.With(slices.Concat(
 		[]string{pair("OMP_NUM_THREADS", p.cpusPerProcess())},
 		l.Step.Env,
 		p.slurmVariables(),
+		p.dataVariables(),
 		[]string{
 			pair("SOUK_JOB", l.Job), pair("SOUK_STEP", l.Step.Name), pair("SOUK_SITE", s.name),
 			pair("SOUK_ATTEMPT", l.Attempt), pair("SOUK_CPUS", l.Step.Need.CPUs),

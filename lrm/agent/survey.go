@@ -11,6 +11,8 @@ import (
 	"time"
 
 	"github.com/bmatcuk/doublestar/v4"
+
+	"github.com/souk/souk/market/job"
 )
 
 // A stamp changes whenever its file does. A folder's does not depend on what it holds.
@@ -34,21 +36,27 @@ func backdate(file string, now time.Time) error {
 	return os.Chtimes(file, time.Time{}, now.Add(-time.Minute))
 }
 
-// surveyInputs is survey for a folder that has just been filled.
-func surveyInputs(dir string) (map[string]stamp, error) {
+// surveyInputs is survey for a folder that held what is in had, and has just been given more.
+func surveyInputs(dir string, had map[string]stamp) (map[string]stamp, error) {
 	found, err := survey(dir)
-	if err != nil || len(found) == 1 {
-		return found, err
+	if err != nil {
+		return nil, err
 	}
 	now := time.Now()
 	for name, s := range found {
-		if s.mode.IsRegular() {
-			if err := backdate(dir+"/"+name, now); err != nil {
-				return nil, err
-			}
+		if !s.mode.IsRegular() || s == had[name] {
+			continue
 		}
+		if err := backdate(dir+"/"+name, now); err != nil {
+			return nil, err
+		}
+		info, err := os.Lstat(dir + "/" + name)
+		if err != nil {
+			return nil, err
+		}
+		found[name] = stampOf(info)
 	}
-	return survey(dir)
+	return found, nil
 }
 
 // survey stamps dir, as ".", and all that is in it. What its owner cannot read is made readable, so that it comes back.
@@ -126,6 +134,21 @@ func narrow(made, patterns, always []string) ([]string, error) {
 		return made, fmt.Errorf("--fetch %.200q matches nothing that the task made, so all that it made comes back", patterns[i])
 	}
 	return chosen, nil
+}
+
+// choose says which of the files that a task made come back, and which are kept for later steps. Those in outputs are
+// the files of --output and --error. With an error the task has failed.
+func choose(step *job.Step, succeeded bool, made, outputs []string) (back, kept []string, err error) {
+	switch {
+	case !succeeded || !step.FetchNone && (len(step.Fetch) > 0 || !step.Feeds):
+		back, err = narrow(made, step.Fetch, outputs)
+	case !step.Feeds:
+		back = slices.DeleteFunc(slices.Clone(made), func(name string) bool { return !slices.Contains(outputs, name) })
+	}
+	if succeeded && err == nil && step.Feeds {
+		kept = made
+	}
+	return back, kept, err
 }
 
 func covers(pattern, name string) bool {

@@ -20,7 +20,8 @@ const showAfter = 100 * time.Millisecond
 type task struct {
 	*agent
 	grant
-	slot *slot
+	slot    *slot
+	janitor janitor
 	// last is when the allocation's tasks must stop, or zero.
 	last time.Time
 
@@ -30,9 +31,15 @@ type task struct {
 	tree    *proc.Tree
 	started time.Time
 	stopped *verdict
+	// resumed is set while the task is paused, and closed when that ends.
+	resumed chan struct{}
+	limit   countdown
 
 	// The rest belongs to run, and then to the loop.
 	result work.Result
+	// found is what its folder held when it started, which is more than the slot's inputs if it hasOwn.
+	found  map[string]stamp
+	hasOwn bool
 	// unstarted is set if it was stopped in time to be returned, and setback if the site failed it.
 	unstarted, setback bool
 	// doubtUntil is until when an end of the allocation would explain how the command ended.
@@ -58,14 +65,16 @@ func (t *task) stop(outcome work.Outcome, note string) {
 	if t.tree != nil {
 		t.tree.End()
 	}
+	t.wake()
 }
 
 // outOfTime stops a task as timed out if the end of the allocation cost it only the lesser part of its limit.
+// One that was ever paused is not to blame.
 func (t *task) outOfTime(now time.Time) {
 	t.mu.Lock()
-	started := t.started
+	started, paused := t.started, t.limit.held
 	t.mu.Unlock()
-	if limit, had := t.lease.Limit, now.Sub(started); limit > 0 && !started.IsZero() && had >= limit/2 {
+	if limit, had := t.lease.Limit, now.Sub(started); limit > 0 && !paused && !started.IsZero() && had >= limit/2 {
 		t.stop(work.TimedOut, fmt.Sprintf("it reached the end of its allocation after %v", had.Round(time.Second)))
 	}
 }
@@ -112,10 +121,15 @@ func (t *task) run() {
 			t.slot.spent = true
 			t.blame(err)
 		}
-		if t.slot.spent {
+		// The disk may be full, and then the next task needs the room.
+		if t.setback {
+			t.slot.spent = true
 			t.slot.discard()
 		}
 	})
+	if t.slot.spent && !t.setback {
+		t.janitor.litter <- t.slot
+	}
 	// If the allocation is ending, a task started in this one's place would be lost too.
 	if t.result.Exit != 0 && t.result.Took > showAfter {
 		select {
@@ -135,8 +149,16 @@ func (t *task) execute(c *command) error {
 	}
 	t.mu.Lock()
 	t.tree, t.started = tree, t.result.Started
+	if limit := t.lease.Limit; limit > 0 {
+		t.limit.start(limit, func() {
+			t.stop(work.TimedOut, fmt.Sprintf("it reached its time limit of %v", limit.Round(time.Millisecond)))
+		})
+	}
 	if t.stopped != nil {
 		tree.End()
+	} else if t.resumed != nil {
+		t.limit.hold()
+		t.reaper.Freeze(tree)
 	}
 	t.mu.Unlock()
 
@@ -147,16 +169,12 @@ func (t *task) execute(c *command) error {
 		t.slot.stderr.show()
 		t.outbox.send(work.Event{Running: &work.Running{Lease: t.lease.ID, Task: t.number, Started: t.started}}, false)
 	})
-	if limit := t.lease.Limit; limit > 0 {
-		defer time.AfterFunc(limit, func() {
-			t.stop(work.TimedOut, fmt.Sprintf("it reached its time limit of %v", limit.Round(time.Millisecond)))
-		}).Stop()
-	}
 	status := tree.Wait()
 	ended := time.Now()
 	t.mu.Lock()
 	stopped := t.stopped
 	t.tree = nil
+	t.limit.cancel()
 	t.mu.Unlock()
 	if !show.Stop() {
 		<-shown

@@ -12,8 +12,8 @@ const (
 	maxProcs      = 4
 	filingTurns   = 8
 	printingTurns = 4
-	// errands covers the pulse, the orders, the outbox, signals and the poller.
-	errands = 5
+	// errands covers the pulse, the orders, the outbox, the janitor, signals and the poller.
+	errands = 6
 )
 
 // turns lets as many callers in at once as it has capacity.

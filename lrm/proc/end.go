@@ -139,26 +139,39 @@ func (r *Reaper) kill() {
 	}
 }
 
-// signal sends each tree's signal, once, to every process of it.
-func (r *Reaper) signal(due map[*Tree]syscall.Signal) {
+// signal sends each tree's signal, once, to every process of it, and returns those that it saw.
+func (r *Reaper) signal(due map[*Tree]syscall.Signal) (seen []int) {
 	processes := readTable()
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	// A group's id is safe to use until its leader is reaped, and reaches children that are newer than the table.
 	byGroup := make(map[*Tree]bool, len(due))
 	for t, sig := range due {
-		byGroup[t] = r.leaders[t.pid] == t && syscall.Kill(-t.pid, sig) == nil
+		if _, doomed := r.doomed[t]; !doomed || sig != syscall.SIGSTOP {
+			t.frozen = sig == syscall.SIGSTOP || t.frozen && sig != syscall.SIGCONT
+			byGroup[t] = r.leaders[t.pid] == t && t.send(-t.pid, sig) == nil
+		}
 	}
 	for _, child := range processes[os.Getpid()] {
 		t, _ := r.owner(child.pid)
 		if grouped, chosen := byGroup[t]; chosen {
 			processes.walk(child, func(p process) {
-				if !grouped || p.group != t.pid {
-					_ = syscall.Kill(p.pid, due[t])
+				if seen = append(seen, p.pid); !grouped || p.group != t.pid {
+					_ = t.send(p.pid, due[t])
 				}
 			})
 		}
 	}
+	return seen
+}
+
+func (t *Tree) send(pid int, sig syscall.Signal) error {
+	err := syscall.Kill(pid, sig)
+	if t.frozen && sig == syscall.SIGTERM {
+		// Otherwise it would not act on that.
+		_ = syscall.Kill(pid, syscall.SIGCONT)
+	}
+	return err
 }
 
 // Notify sends a signal to the command alone.

@@ -48,6 +48,8 @@ type Tree struct {
 	pid     int
 	started time.Time
 	status  chan syscall.WaitStatus
+	// frozen is guarded by the reaper's lock.
+	frozen bool
 }
 
 // NewReaper makes this process adopt orphans. What it starts by other means before the first Start is in no tree.
