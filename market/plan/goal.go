@@ -23,6 +23,9 @@ type Goal struct {
 	Sites []string `msgpack:"sites,omitempty"`
 }
 
+// Thrifty reports whether the goal is the least cost, however long that takes.
+func (g Goal) Thrifty() bool { return !g.Haste && g.Worth == 0 && g.Outlay == 0 && g.Rule == "" }
+
 // Limits is what a plan should keep within.
 type Limits struct {
 	Budget money.Amount
@@ -59,7 +62,12 @@ func balance(frontier []Plan) (int, Goal) {
 		return 0, Goal{Haste: true}
 	}
 	g := Goal{Worth: slope(frontier[0], frontier[last])}
-	return 1 + g.best(frontier[1:last]), g
+	knee := 1 + g.best(frontier[1:last])
+	if g.score(frontier[knee]) > (1+1e-9)*g.score(frontier[0]) {
+		// With every point above the line, no worth of time leads to one of them.
+		g = goalAt(frontier, knee)
+	}
+	return knee, g
 }
 
 func slope(faster, cheaper Plan) float64 {

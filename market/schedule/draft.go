@@ -1,6 +1,8 @@
 package schedule
 
 import (
+	"runtime"
+	"slices"
 	"time"
 
 	"github.com/souk/souk/availability"
@@ -54,10 +56,31 @@ func (g *graph) draw(m method) *draft {
 	if m.chains != nil {
 		d.promised = g.timelines()
 	}
-	for _, step := range m.order {
-		d.placeStep(int(step))
+	for batch := range slices.Chunk(m.order, 32) {
+		d.warm(batch)
+		for _, step := range batch {
+			d.placeStep(int(step))
+		}
 	}
 	return d.draft
+}
+
+// warm reads ahead what some steps will need. The order jumps about in memory, and here the cache misses overlap.
+func (d *drafter) warm(steps []int32) {
+	sum := 0
+	for _, i := range steps {
+		sum += d.Steps[i].Tasks + d.Steps[i].Throttle + d.first[i]
+	}
+	for _, i := range steps {
+		step := &d.Steps[i]
+		for s := 0; s < len(step.Runs); s += 2 {
+			sum += step.Runs[s].Cores
+		}
+		for k := range step.Needs {
+			sum += step.Needs[k].Step
+		}
+	}
+	runtime.KeepAlive(sum)
 }
 
 // detail is how many spans a timeline keeps. Up to 3,000 tasks, that is all of them.

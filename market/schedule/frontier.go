@@ -14,7 +14,7 @@ func (g *graph) frontier(fastest *draft, limits plan.Limits) []*draft {
 	if !g.priced {
 		return []*draft{fastest}
 	}
-	cheapest := g.improve(g.thrifty(), g.effort/4, cheaper)
+	cheapest := g.cheapest()
 	if cheapest.Cost >= fastest.Cost || cheapest.Finish <= fastest.Finish {
 		return []*draft{slices.MinFunc([]*draft{fastest, cheapest}, sooner)}
 	}

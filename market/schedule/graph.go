@@ -22,6 +22,8 @@ type graph struct {
 	// mean is each step's time, averaged over the sites that can run it, and over is set if all its tasks are Settled.
 	mean []float64
 	over []bool
+	// makes is each step's Makes, packed to stay in the cache.
+	makes []int64
 	// readers counts the steps that take a step's files task by task.
 	readers []int32
 	// delay and perByte give the mean time of a transfer, which only guides the order and the look-ahead.
@@ -31,16 +33,18 @@ type graph struct {
 	classic method
 	// effort is about how many drafts there is time for.
 	effort int
+	// thrift is the cheapest draft, once it has been asked for.
+	thrift *draft
 }
 
 // patience is how many tasks and needs, times sites, to weigh in the search for a better draft: some milliseconds.
-const patience = 250_000
+const patience = 200_000
 
 func newGraph(p *Problem) *graph {
 	steps, sites := len(p.Steps), len(p.Sites)
 	g := &graph{
 		Problem: p, first: make([]int, steps+1), cores: make([]int, sites), widest: make([]int, sites), byCost: make([]int, sites),
-		mean: make([]float64, steps), over: make([]bool, steps), readers: make([]int32, steps),
+		mean: make([]float64, steps), over: make([]bool, steps), makes: make([]int64, steps), readers: make([]int32, steps),
 	}
 	for s, site := range p.Sites {
 		g.cores[s], g.byCost[s] = site.Cores.Slots(), s
@@ -49,7 +53,7 @@ func newGraph(p *Problem) *graph {
 	work, largest := 1, int64(1)
 	for i := range p.Steps {
 		step := &p.Steps[i]
-		g.first[i+1] = g.first[i] + step.Tasks
+		g.first[i+1], g.makes[i] = g.first[i]+step.Tasks, step.Makes
 		g.measure(i, costs)
 		work += step.Tasks + len(step.Needs)
 		for _, n := range step.Needs {
@@ -134,7 +138,7 @@ func (g *graph) usualBytes(n Need) int64 {
 	case n.Bytes > 0:
 		return n.Bytes
 	}
-	return g.Steps[n.Step].Makes
+	return g.makes[n.Step]
 }
 
 // bytes is what a need takes from one task.

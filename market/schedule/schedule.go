@@ -23,6 +23,10 @@ func (g *graph) best(goal plan.Goal, limits plan.Limits) (d *draft) {
 			return d
 		}
 	}
+	// Only a small graph is worth the whole frontier when one end of it will do.
+	if g.priced && g.effort == 0 && goal.Thrifty() && limits.Admits(g.cheapest().Plan) {
+		return g.cheapest()
+	}
 	d = g.fastest(g.draw(g.classic))
 	if goal.Haste && d.Cost <= limits.Budget {
 		return d

@@ -31,15 +31,21 @@ func (g *graph) fastest(heft *draft) *draft {
 	others := []*draft{best, g.byRule(plan.Goal{Rule: plan.PerformancePrior}), g.byRule(plan.Goal{Rule: plan.MasterWorker})}
 	if g.priced {
 		// Tasks off the critical path may have time to run somewhere cheaper.
-		others = append(others, g.relaxed(best, g.slack(best), 1), g.thrifty())
+		others = append(others, g.relaxed(best, g.slack(best), 1), g.cheapest())
 	}
 	return slices.MinFunc(others, sooner)
 }
 
-func (g *graph) thrifty() *draft {
-	m := g.classic
-	m.due = whenever
-	return g.draw(m)
+// cheapest returns a draft with every task at its cheapest site, and the soonest such that it finds.
+func (g *graph) cheapest() *draft {
+	if g.thrift == nil {
+		m := g.classic
+		m.due = whenever
+		if g.thrift = g.draw(m); g.effort > 0 {
+			g.thrift = g.improve(g.thrift, g.effort/4, cheaper)
+		}
+	}
+	return g.thrift
 }
 
 // improve returns the best of a classic draft and some variations on it. Adaptive granularity is decided here, whatever
