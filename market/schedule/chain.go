@@ -14,7 +14,8 @@ type chains struct {
 // parent of a single task.
 func (g *graph) leader(i int) int {
 	step, leader, most := &g.Steps[i], -1, int64(-1)
-	for _, n := range step.Needs {
+	for k := range step.Needs {
+		n := &step.Needs[k]
 		single := len(step.Needs) == 1 && step.Tasks == 1 && g.Steps[n.Step].Tasks == 1
 		if (single || g.each(i, n)) && g.usualBytes(n) > most {
 			leader, most = n.Step, g.usualBytes(n)
@@ -72,7 +73,8 @@ func (g *graph) elsewhere(step, leader int, runs []Run) Run {
 			away = r
 		}
 	}
-	for _, n := range g.Steps[step].Needs {
+	for k := range g.Steps[step].Needs {
+		n := &g.Steps[step].Needs[k]
 		if n.Step == leader {
 			away.Time += duration(g.meanTransfer(n))
 		}

@@ -89,7 +89,7 @@ func (g *graph) detail() int { return max(512, 20_000_000/(g.first[len(g.Steps)]
 func (g *graph) timelines() []timeline {
 	lines := make([]timeline, len(g.Sites))
 	for s, site := range g.Sites {
-		lines[s] = newTimeline(site.Cores, g.widest[s], g.detail())
+		lines[s] = newTimeline(site.Cores, g.widest[s], g.shortest[s], g.detail())
 	}
 	return lines
 }
@@ -98,7 +98,7 @@ func (g *graph) timelines() []timeline {
 func (d *drafter) placeStep(i int) {
 	step := &d.Steps[i]
 	if d.throttled = step.Throttle > 0 && step.Throttle < step.Tasks; d.throttled {
-		d.throttle = newTimeline(availability.Openings{{Slots: step.Throttle}}, 1, d.detail())
+		d.throttle = newTimeline(availability.Openings{{Slots: step.Throttle}}, 1, 0, d.detail())
 	}
 	if !d.over[i] {
 		d.in.openStep(i)

@@ -69,7 +69,8 @@ func (g *graph) slack(d *draft) []time.Duration {
 			start, end = min(start, at.start), max(end, at.end)
 		}
 		due[i] = max(due[i], end)
-		for _, n := range g.Steps[i].Needs {
+		for k := range g.Steps[i].Needs {
+			n := &g.Steps[i].Needs[k]
 			due[n.Step] = min(due[n.Step], start-duration(g.meanTransfer(n)))
 		}
 	}

@@ -16,6 +16,8 @@ type graph struct {
 	first []int
 	// cores is each site's total, and widest the most that one task takes there.
 	cores, widest []int
+	// shortest is the least time of a task at each site.
+	shortest []time.Duration
 	// byCost lists the sites, the cheapest first. priced is set if it matters to the cost where some task runs.
 	byCost []int
 	priced bool
@@ -46,6 +48,7 @@ func newGraph(p *Problem) *graph {
 		Problem: p, first: make([]int, steps+1), cores: make([]int, sites), widest: make([]int, sites), byCost: make([]int, sites),
 		mean: make([]float64, steps), over: make([]bool, steps), makes: make([]int64, steps), readers: make([]int32, steps),
 	}
+	g.shortest = slices.Repeat([]time.Duration{never}, sites)
 	for s, site := range p.Sites {
 		g.cores[s], g.byCost[s] = site.Cores.Slots(), s
 	}
@@ -56,7 +59,8 @@ func newGraph(p *Problem) *graph {
 		g.first[i+1], g.makes[i] = g.first[i]+step.Tasks, step.Makes
 		g.measure(i, costs)
 		work += step.Tasks + len(step.Needs)
-		for _, n := range step.Needs {
+		for k := range step.Needs {
+			n := &step.Needs[k]
 			largest = max(largest, g.usualBytes(n))
 			if g.each(i, n) {
 				work += step.Tasks
@@ -69,7 +73,7 @@ func newGraph(p *Problem) *graph {
 	slices.SortStableFunc(g.byCost, func(a, b int) int { return cmp.Compare(costs[a], costs[b]) })
 	g.effort = min(patience/(work*max(sites, 1)), 48)
 	g.sampleLinks(largest)
-	g.urgency = g.ranks(func(i int) float64 { return g.mean[i] }, func(_ int, n Need) float64 { return g.meanTransfer(n) })
+	g.urgency = g.ranks(func(i int) float64 { return g.mean[i] }, func(_ int, n *Need) float64 { return g.meanTransfer(n) })
 	g.classic = method{order: byRank(g.urgency)}
 	if p.Granularity == job.Sequential {
 		g.classic.chains = g.chain(false)
@@ -94,7 +98,7 @@ func (g *graph) measure(i int, costs []float64) {
 			g.priced = g.priced || able > 0 && r.Cost != before.Cost
 			able, before = able+1, r
 			g.mean[i] += float64(r.Time)
-			g.widest[s] = max(g.widest[s], r.Cores)
+			g.widest[s], g.shortest[s] = max(g.widest[s], r.Cores), min(g.shortest[s], r.Time)
 			costs[s] += float64(r.Cost) * float64(step.Tasks)
 		}
 	}
@@ -126,12 +130,12 @@ func (g *graph) task(t int) Task {
 func (g *graph) can(site int, r Run) bool { return r.Cores > 0 && r.Cores <= g.cores[site] }
 
 // each reports whether a step's need is task by task. A need that has no task for every number is of the whole step.
-func (g *graph) each(step int, n Need) bool {
+func (g *graph) each(step int, n *Need) bool {
 	return n.Each && g.Steps[step].Tasks <= g.Steps[n.Step].Tasks
 }
 
 // usualBytes is what a need takes from a task of which no more is known.
-func (g *graph) usualBytes(n Need) int64 {
+func (g *graph) usualBytes(n *Need) int64 {
 	switch {
 	case !n.Files:
 		return 0
@@ -142,26 +146,27 @@ func (g *graph) usualBytes(n Need) int64 {
 }
 
 // bytes is what a need takes from one task.
-func (g *graph) bytes(n Need, t int) int64 {
+func (g *graph) bytes(n *Need, t int) int64 {
 	if made := g.task(t).Made; made > 0 && n.Files && n.Bytes == 0 {
 		return made
 	}
 	return g.usualBytes(n)
 }
 
-func (g *graph) meanTransfer(n Need) float64 { return g.delay + g.perByte*float64(g.usualBytes(n)) }
+func (g *graph) meanTransfer(n *Need) float64 { return g.delay + g.perByte*float64(g.usualBytes(n)) }
 
 // duration rounds only at the end, so that ranks which should tie do.
 func duration(ns float64) time.Duration { return time.Duration(math.Round(min(ns, float64(never)))) }
 
 // ranks returns the longest path from each step's start to the end, given the time of steps and of their needs.
-func (g *graph) ranks(takes func(step int) float64, waits func(step int, n Need) float64) []time.Duration {
+func (g *graph) ranks(takes func(step int) float64, waits func(step int, n *Need) float64) []time.Duration {
 	ranks := make([]time.Duration, len(g.Steps))
 	after := make([]struct{ start, end float64 }, len(g.Steps))
 	for i := len(g.Steps) - 1; i >= 0; i-- {
 		rank := max(takes(i)+after[i].end, after[i].start)
 		ranks[i] = duration(rank)
-		for _, n := range g.Steps[i].Needs {
+		for k := range g.Steps[i].Needs {
+			n := &g.Steps[i].Needs[k]
 			path := &after[n.Step].end
 			if n.Start {
 				path = &after[n.Step].start
@@ -204,7 +209,8 @@ func (g *graph) lookAhead() []time.Duration {
 			}
 			least = min(least, rest[s])
 		}
-		for _, n := range g.Steps[i].Needs {
+		for k := range g.Steps[i].Needs {
+			n := &g.Steps[i].Needs[k]
 			if n.Start || least == never {
 				continue
 			}

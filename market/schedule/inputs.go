@@ -11,7 +11,7 @@ type inputs struct {
 	common  []parcel
 	arrives []time.Duration
 	// each is the step's needs that go task by task, and own what they bring the task in hand.
-	each []Need
+	each []*Need
 	own  []parcel
 	// links is what the step's own parcels have put on each link so far.
 	links []load
@@ -54,24 +54,25 @@ func newInputs(g *graph, d *draft) inputs {
 	}
 }
 
-func (in *inputs) parcel(n Need, t int) parcel {
+// pack fills an empty parcel with what a need takes from a task.
+func (in *inputs) pack(p *parcel, n *Need, t int) {
 	at := &in.d.tasks[t]
-	p := parcel{site: int(at.site), leaves: at.end, bytes: in.g.bytes(n, t), shared: -1}
+	p.site, p.leaves, p.bytes, p.shared = int(at.site), at.end, in.g.bytes(n, t), -1
 	if n.Start {
 		p.leaves = at.start
 	}
-	return p
 }
 
 // gather sums up an array as one parcel from each site, so that a need of it costs the same however long it is.
-func (in *inputs) gather(n Need) []parcel {
-	if parcels, ok := in.gathered[n]; ok {
+func (in *inputs) gather(n *Need) []parcel {
+	if parcels, ok := in.gathered[*n]; ok {
 		return parcels
 	}
 	var parcels []parcel
 	places := make([]int, len(in.g.Sites)+1)
 	for t := in.g.first[n.Step]; t < in.g.first[n.Step+1]; t++ {
-		p := in.parcel(n, t)
+		var p parcel
+		in.pack(&p, n, t)
 		if places[p.site+1] == 0 {
 			parcels = append(parcels, p)
 			places[p.site+1] = len(parcels)
@@ -86,7 +87,7 @@ func (in *inputs) gather(n Need) []parcel {
 		}
 		last.behind = last.behind.with(&p)
 	}
-	in.gathered[n] = parcels
+	in.gathered[*n] = parcels
 	return parcels
 }
 
@@ -96,10 +97,12 @@ func (in *inputs) openStep(step int) {
 		clear(in.links)
 	}
 	in.common, in.each, in.commonEarliest = in.common[:0], in.each[:0], 0
-	for _, n := range in.g.Steps[step].Needs {
+	for k := range in.g.Steps[step].Needs {
+		n := &in.g.Steps[step].Needs[k]
 		switch first := in.g.first[n.Step]; {
 		case in.g.first[n.Step+1] == first+1:
-			in.common = append(in.common, in.parcel(n, first))
+			in.common = append(in.common, parcel{})
+			in.pack(&in.common[len(in.common)-1], n, first)
 		case in.g.each(step, n):
 			in.each = append(in.each, n)
 		default:
@@ -119,7 +122,8 @@ func (in *inputs) openTask(index int) {
 	in.own, in.earliest = in.own[:0], in.commonEarliest
 	for _, n := range in.each {
 		t := in.g.first[n.Step] + index
-		p := in.parcel(n, t)
+		var p parcel
+		in.pack(&p, n, t)
 		if n.Files && !n.Start && n.Bytes == 0 && in.g.readers[n.Step] > 1 {
 			p.shared = t
 		}

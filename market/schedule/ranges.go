@@ -36,7 +36,8 @@ func (g *graph) families() [][]int {
 	}
 	for i := range g.Steps {
 		root[i] = i
-		for _, n := range g.Steps[i].Needs {
+		for k := range g.Steps[i].Needs {
+			n := &g.Steps[i].Needs[k]
 			if g.each(i, n) {
 				root[find(i)] = find(n.Step)
 			}

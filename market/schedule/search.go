@@ -105,7 +105,7 @@ func (g *graph) variations(forms []*chains, best func() *draft) iter.Seq[method]
 			switch round {
 			case 0:
 			case 1:
-				takes, waits = g.wholeTime, func(int, Need) float64 { return 0 }
+				takes, waits = g.wholeTime, func(int, *Need) float64 { return 0 }
 			default:
 				exact, spread := takes, random.Float64()
 				takes = func(i int) float64 { return exact(i) * (1 + spread*(2*random.Float64()-1)) }
@@ -121,7 +121,7 @@ func (g *graph) variations(forms []*chains, best func() *draft) iter.Seq[method]
 }
 
 // asDrafted gives the times of steps and needs where a draft put the last task of each step.
-func (g *graph) asDrafted(d *draft) (takes func(int) float64, waits func(int, Need) float64) {
+func (g *graph) asDrafted(d *draft) (takes func(int) float64, waits func(int, *Need) float64) {
 	last := func(step int) placement {
 		if g.Steps[step].Tasks == 0 {
 			return placement{}
@@ -129,7 +129,7 @@ func (g *graph) asDrafted(d *draft) (takes func(int) float64, waits func(int, Ne
 		return d.tasks[g.first[step+1]-1]
 	}
 	takes = func(i int) float64 { return float64(last(i).end - last(i).start) }
-	return takes, func(i int, n Need) float64 {
+	return takes, func(i int, n *Need) float64 {
 		if last(i).site == last(n.Step).site {
 			return 0
 		}

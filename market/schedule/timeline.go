@@ -18,6 +18,8 @@ type timeline struct {
 	// From clear on, widest cores are free, which is the most that a task asks for.
 	clear  time.Duration
 	widest int
+	// shortest is the least time that a task asks for.
+	shortest time.Duration
 	// detail is the most spans to keep, which bounds the time of a search.
 	detail int
 	// last is the latest search, from whose answer that for an equal task can go on.
@@ -34,8 +36,8 @@ type search struct {
 	length, from, start time.Duration
 }
 
-func newTimeline(cores availability.Openings, widest, detail int) timeline {
-	t := timeline{spans: []span{{}}, widest: widest, detail: detail + 4*cores.Slots()}
+func newTimeline(cores availability.Openings, widest int, shortest time.Duration, detail int) timeline {
+	t := timeline{spans: []span{{}}, widest: widest, shortest: shortest, detail: detail + 4*cores.Slots()}
 	for _, o := range cores {
 		end := &t.spans[len(t.spans)-1]
 		if end.free < widest {
@@ -75,9 +77,12 @@ func (t *timeline) fit(from time.Duration, cores int, length time.Duration) time
 	if l := &t.last; l.cores == cores && l.length == length && l.from <= from {
 		start = max(from, l.start)
 	}
-	for i := t.find(start); t.spans[i].from < min(start+length, t.clear); i++ {
-		if t.spans[i].free < cores {
-			start = t.spans[i+1].from
+	if start < t.clear {
+		spans := t.spans[t.find(start):]
+		for i := 0; spans[i].from < t.clear && spans[i].from < start+length; i++ {
+			if spans[i].free < cores {
+				start = spans[i+1].from
+			}
 		}
 	}
 	t.last = search{cores, length, from, start}
@@ -88,23 +93,49 @@ func (t *timeline) book(start, end time.Duration, cores int) {
 	if start >= end {
 		return
 	}
-	first := t.split(start)
-	last := t.split(end)
-	for i := first; i < last; i++ {
-		if t.spans[i].free -= cores; t.spans[i].free < t.widest {
-			t.clear = max(t.clear, t.spans[i+1].from)
+	first := t.split(t.find(start), start)
+	last, tight, spans := first, -1, t.spans
+	for ; last < len(spans) && spans[last].from < end; last++ {
+		if spans[last].free -= cores; spans[last].free < t.widest {
+			tight = last
 		}
 	}
+	if last == len(spans) || spans[last].from > end {
+		t.spans = slices.Insert(spans, last, span{end, spans[last-1].free + cores})
+	}
+	if tight >= 0 {
+		t.clear = max(t.clear, t.spans[tight+1].from)
+	}
 	t.join(last)
+	if tight >= 0 {
+		t.closeGaps(first, tight)
+	}
 	t.join(first)
 	if len(t.spans) > t.detail {
 		t.coarsen()
 	}
 }
 
-// split returns the span that begins at a time, and makes it if need be.
-func (t *timeline) split(at time.Duration) int {
-	i := t.find(at)
+// closeGaps drops the gaps that no task fits from between the full spans of a range, so that no search has to pass them.
+func (t *timeline) closeGaps(first, last int) {
+	for first > 0 && t.spans[first].free > 0 && t.spans[last].from-t.spans[first].from < t.shortest {
+		first--
+	}
+	kept, gap := first, -1
+	for _, s := range t.spans[first : last+1] {
+		if s.free <= 0 && gap >= 0 && (gap == kept || s.from-t.spans[gap].from < t.shortest) {
+			kept = gap
+			continue
+		}
+		if t.spans[kept], kept = s, kept+1; s.free <= 0 {
+			gap = kept
+		}
+	}
+	t.spans = slices.Delete(t.spans, kept, last+1)
+}
+
+// split returns the span that begins at a time within span i, and makes it if need be.
+func (t *timeline) split(i int, at time.Duration) int {
 	if t.spans[i].from == at {
 		return i
 	}
@@ -113,7 +144,7 @@ func (t *timeline) split(at time.Duration) int {
 }
 
 func (t *timeline) join(i int) {
-	if i > 0 && t.spans[i-1].free == t.spans[i].free {
+	if i > 0 && i < len(t.spans) && t.spans[i-1].free == t.spans[i].free {
 		t.spans = slices.Delete(t.spans, i, i+1)
 	}
 }

@@ -105,7 +105,7 @@ func checkNeeds(t *testing.T, g *graph, d *draft, step, task int) {
 	at, index := d.tasks[task], task-g.first[step]
 	for _, need := range g.Steps[step].Needs {
 		for k := range g.Steps[need.Step].Tasks {
-			if g.each(step, need) && k != index {
+			if g.each(step, &need) && k != index {
 				continue
 			}
 			parent := d.tasks[g.first[need.Step]+k]
@@ -114,7 +114,7 @@ func checkNeeds(t *testing.T, g *graph, d *draft, step, task int) {
 				ready = parent.start
 			}
 			if parent.site != at.site {
-				ready += g.Transfer(int(parent.site), int(at.site), g.bytes(need, g.first[need.Step]+k))
+				ready += g.Transfer(int(parent.site), int(at.site), g.bytes(&need, g.first[need.Step]+k))
 			}
 			if at.start < ready {
 				t.Fatalf("task %d starts at %v, and %+v is met at %v", task, at.start, need, ready)
@@ -187,7 +187,7 @@ func TestEveryScheduleIsValid(t *testing.T) {
 
 func TestACoarseTimelineNeverOverbooks(t *testing.T) {
 	r, cores := rand.New(rand.NewPCG(1, 0)), availability.Openings{{Slots: 2}, {Slots: 3, In: 500}}
-	line := newTimeline(cores, 3, 8)
+	line := newTimeline(cores, 3, 1, 8)
 	var uses []use
 	for range 2000 {
 		n, length := 1+r.IntN(3), time.Duration(1+r.IntN(20))
