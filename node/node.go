@@ -169,6 +169,7 @@ func (n *node) serve(ctx context.Context, o Options, sockets []net.Listener, cal
 	case <-time.After(3 * time.Second):
 	}
 	running.Go(func() { n.tend(ctx) })
+	front.AdmitSites(ctx, n.batch.private)
 	n.mesh.Start()
 	running.Go(func() {
 		defer stop()

@@ -9,49 +9,52 @@ import (
 	"os"
 	"strings"
 	"syscall"
-	"time"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
 	"github.com/souk/souk/market/job"
 	"github.com/souk/souk/market/policy"
+	"github.com/souk/souk/market/workflow"
 	"github.com/souk/souk/node/client"
 )
 
 // jobUsage follows the name of every command that takes a job.
 const jobUsage = " [flags] (-- COMMAND... | FILE [ARG...])"
 
-// takesJob gives cmd the job flags and arguments, and makes it call do with the job that they describe and the working
-// folder.
-func (c *cli) takesJob(cmd *cobra.Command, do func(cmd *cobra.Command, draft job.Draft, dir string) error) *cobra.Command {
+// takesJob gives cmd the job flags and arguments, and makes it call do with the job that they describe.
+func (c *cli) takesJob(cmd *cobra.Command, do func(cmd *cobra.Command, draft job.Draft) error) *cobra.Command {
 	settings := addJobFlags(cmd, job.Options())
 	// Flags after FILE are the script's own.
 	cmd.Flags().SetInterspersed(false)
 	cmd.Use += jobUsage
 	cmd.DisableFlagsInUseLine = true
-	cmd.RunE = func(cmd *cobra.Command, args []string) (err error) {
-		source := c.source(*settings)
-		source.Command = args
-		if source.Dir, err = os.Getwd(); err != nil {
-			return err
-		}
-		if len(args) > 0 && cmd.ArgsLenAtDash() != 0 {
-			source.ScriptPath, source.Command = args[0], args[1:]
-			if source.Script, err = readScript(cmd, args, *settings); err != nil {
-				return usageError{err}
-			}
-		}
-		draft, err := job.Read(source)
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		draft, err := c.readJob(cmd, args, *settings)
 		if err != nil {
-			return usageError{err}
-		}
-		if err := c.checkWishes(draft.Spec.Wishes); err != nil {
 			return err
 		}
-		return do(cmd, draft, source.Dir)
+		return do(cmd, draft)
 	}
 	return cmd
+}
+
+func (c *cli) readJob(cmd *cobra.Command, args []string, flags []job.Setting) (job.Draft, error) {
+	source, err := c.source(flags)
+	if err != nil {
+		return job.Draft{}, err
+	}
+	if source.Command = args; len(args) > 0 && cmd.ArgsLenAtDash() != 0 {
+		source.ScriptPath, source.Command = args[0], args[1:]
+		if source.Script, err = readScript(cmd, args, flags); err != nil {
+			return job.Draft{}, usageError{err}
+		}
+	}
+	draft, err := client.Read(source)
+	if err != nil {
+		return draft, usageError{err}
+	}
+	return draft, c.checkWishes(draft.Spec.Wishes)
 }
 
 // addJobFlags gives cmd a flag for each option, and returns where their uses will be.
@@ -75,8 +78,12 @@ func addJobFlags(cmd *cobra.Command, options []job.Option) *[]job.Setting {
 	return &settings
 }
 
-func (c *cli) source(flags []job.Setting) job.Source {
-	return job.Source{Flags: flags, LookupEnv: os.LookupEnv, ReadFile: c.readFile, ReadPolicy: c.readPolicy, Now: time.Now()}
+// source lets "-" stand for standard input.
+func (c *cli) source(flags []job.Setting) (job.Source, error) {
+	dir, err := os.Getwd()
+	source := client.NewSource(dir)
+	source.Flags, source.ReadFile, source.ReadPolicy = flags, c.readFile, c.readPolicy
+	return source, err
 }
 
 func (c *cli) checkWishes(wishes job.Wishes) error {
@@ -119,15 +126,13 @@ func (c *cli) readPolicy(path string) (text, absolute string, err error) {
 	return client.ReadPolicy(path)
 }
 
-// readScript reads just enough of the file args[0] for package job to tell if it is too long.
+// readScript reads the file args[0], and says what may have been meant if there is none.
 func readScript(cmd *cobra.Command, args []string, flags []job.Setting) ([]byte, error) {
-	file, err := os.Open(args[0])
-	var script []byte
-	if err == nil {
-		defer file.Close()
-		script, err = io.ReadAll(io.LimitReader(file, job.MaxScript+1))
-	}
+	script, err := client.ReadJobFile(args[0])
 	if errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.EISDIR) {
+		if workflow.Is(args[0], nil) {
+			return nil, fmt.Errorf("there is no workflow file called %s", args[0])
+		}
 		if n := len(flags); n > 0 && flags[n-1].Name == "partners" && flags[n-1].Value == "true" && len(args) > 1 {
 			return nil, fmt.Errorf("there is no script called %s; to name owners, write --partners=%[1]s, and to run a command, put -- before it", args[0])
 		}

@@ -21,6 +21,7 @@ func (c *cli) logs() *cobra.Command {
 With --json it prints a list of {name, attempt, text}, one for each task that printed something.`,
 		Example: `  souk logs last
   souk logs lyon-42.7 --stderr    one task's errors
+  souk logs lyon-42.count         one step of a workflow
   souk logs -f lyon-42            keep printing until the job ends`,
 		Args: oneJob,
 		RunE: func(cmd *cobra.Command, args []string) error {

@@ -76,9 +76,10 @@ func (c *cli) root() *cobra.Command {
 		c.bids(),
 		c.plans(),
 		c.spec(),
+		c.graph(),
 		c.policy(),
 	)
-	group(root, "Following jobs (a JOB is an id such as lyon-42, or last; lyon-42.7 is one task):",
+	group(root, "Following jobs (a JOB is an id such as lyon-42, or last; lyon-42.7 is one task, and lyon-42.count one step):",
 		c.jobs(),
 		c.status(),
 		c.wait(),
@@ -87,6 +88,8 @@ func (c *cli) root() *cobra.Command {
 		c.explain(),
 		c.replan(),
 		c.cancel(),
+		c.suspend(),
+		c.proceed(),
 		c.retry(),
 		c.rm(),
 	)
@@ -98,6 +101,7 @@ func (c *cli) root() *cobra.Command {
 		c.revoke(),
 		c.linkCommand(),
 		c.peers(),
+		c.data(),
 		c.doctor(),
 	)
 	group(root, "Trading with other owners:",

@@ -25,13 +25,15 @@ func oneJob(cmd *cobra.Command, args []string) error {
 	return checkIDs(args...)
 }
 
-// wholeJob is oneJob for a command that cannot act on a single task.
+// wholeJob is oneJob for a command that cannot act on a step or a task.
 func wholeJob(cmd *cobra.Command, args []string) error {
 	if err := oneJob(cmd, args); err != nil {
 		return err
 	}
 	if asked, _ := job.ParseID(args[0]); asked.HasIndex {
 		return fmt.Errorf("%s is one task, and %s takes whole jobs; leave out the index", args[0], cmd.Name())
+	} else if asked.Step != "" {
+		return fmt.Errorf("%s is one step, and %s takes whole jobs; leave out the step", args[0], cmd.Name())
 	}
 	return nil
 }
@@ -50,7 +52,8 @@ func (c *cli) get() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "get JOB",
 		Short: "Fetch the files that a job's tasks made",
-		Long: `Fetch the files that a job's tasks made, failed tasks included. An array's go under each task's index.
+		Long: `Fetch the files that a job's tasks made, failed tasks included.
+An array's go under INDEX/, and a workflow's under STEP/ or STEP/INDEX/.
 
 Nothing is overwritten: where a name is taken by something different, the new file becomes NAME.souk-1.`,
 		Example: `  souk get last
@@ -148,22 +151,46 @@ func (c *cli) unconfirmed(ctx context.Context, id string) string {
 }
 
 func (c *cli) retry() *cobra.Command {
-	return &cobra.Command{
+	return c.steering(&cobra.Command{
 		Use:   "retry JOB",
 		Short: "Run again the tasks that did not succeed",
 		Example: `  souk retry last && souk wait last
   souk retry lyon-42.7`,
-		Args: oneJob,
-		RunE: func(cmd *cobra.Command, args []string) error {
-			affected, err := c.client().Retry(cmd.Context(), args[0])
-			if err != nil {
-				return err
-			}
-			return c.show(affected, func(w io.Writer) {
-				fmt.Fprintf(w, "retrying %s of %s\n", count(affected.Tasks, "task"), clean(affected.Job))
-			})
-		},
+	}, "retrying", (*client.Client).Retry)
+}
+
+func (c *cli) suspend() *cobra.Command {
+	return c.steering(&cobra.Command{
+		Use:   "suspend JOB",
+		Short: "Freeze a job's running tasks, and start no more",
+		Long: `Freeze a job's running tasks, and start no more, until 'souk continue'.
+
+A frozen task keeps its cores and its memory, and its time limit stands still.`,
+		Example: "  souk suspend lyon-42",
+	}, "suspending", (*client.Client).Suspend)
+}
+
+func (c *cli) proceed() *cobra.Command {
+	return c.steering(&cobra.Command{
+		Use:     "continue JOB",
+		Short:   "Let a suspended job go on",
+		Example: "  souk continue lyon-42",
+	}, "continuing", (*client.Client).Continue)
+}
+
+// steering makes cmd apply a call to a job, and say how many tasks that affects.
+func (c *cli) steering(cmd *cobra.Command, doing string, call func(*client.Client, context.Context, string) (api.Affected, error)) *cobra.Command {
+	cmd.Args = oneJob
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		affected, err := call(c.client(), cmd.Context(), args[0])
+		if err != nil {
+			return err
+		}
+		return c.show(affected, func(w io.Writer) {
+			fmt.Fprintf(w, "%s %s of %s\n", doing, count(affected.Tasks, "task"), clean(affected.Job))
+		})
 	}
+	return cmd
 }
 
 func (c *cli) rm() *cobra.Command {

@@ -78,8 +78,8 @@ func (c *cli) quoting(cmd *cobra.Command, show func(api.Quote) error) *cobra.Com
 		return err
 	}
 	id := cmd.Flags().String("job", "", "ask about the unstarted tasks of this `JOB`, in place of a new one")
-	newJob := c.takesJob(cmd, func(cmd *cobra.Command, draft job.Draft, dir string) error {
-		return answer(c.quote(cmd.Context(), draft, dir))
+	newJob := c.takesJob(cmd, func(cmd *cobra.Command, draft job.Draft) error {
+		return answer(c.quote(cmd.Context(), draft))
 	}).RunE
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		if !cmd.Flag("job").Changed {
@@ -96,12 +96,16 @@ func (c *cli) quoting(cmd *cobra.Command, show func(api.Quote) error) *cobra.Com
 	return cmd
 }
 
-func (c *cli) quote(ctx context.Context, draft job.Draft, dir string) (api.Quote, error) {
-	spec, err := client.Describe(ctx, draft, dir)
+func (c *cli) quote(ctx context.Context, draft job.Draft) (api.Quote, error) {
+	holder, err := c.client().Holder(ctx, draft)
 	if err != nil {
 		return api.Quote{}, err
 	}
-	return c.client().Quote(ctx, spec)
+	spec, err := client.Describe(ctx, draft)
+	if err != nil {
+		return api.Quote{}, err
+	}
+	return holder.Quote(ctx, spec)
 }
 
 func quoteRemarks(q api.Quote) []string {

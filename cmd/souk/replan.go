@@ -27,7 +27,11 @@ What you give replaces what the job had, and the rest stays. A budget is for the
 	settings := addJobFlags(cmd, job.WishOptions())
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		ctx := cmd.Context()
-		wishes, err := job.ReadWishes(c.source(*settings))
+		source, err := c.source(*settings)
+		if err != nil {
+			return err
+		}
+		wishes, err := job.ReadWishes(source)
 		if err != nil {
 			return usageError{err}
 		}

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -20,14 +21,15 @@ func (c *cli) run() *cobra.Command {
 		Long: `Run a job: show its progress and its output in task order, fetch its files, and exit with its code.
 
 A task starts in an empty folder with what --send gave it, and every file that it makes comes back.
-FILE is a script, which may have #SOUK or #SBATCH lines. Ctrl-C detaches and leaves the job running.
-With --json the only output is the job's final status.`,
+FILE is a workflow in YAML, a job in JSDL, or a script, which may have #SOUK or #SBATCH lines.
+Ctrl-C detaches and leaves the job running. With --json the only output is the job's final status.`,
 		Example: `  souk run -- hostname
+  souk run flow.yaml
   souk run -c 4 -t 30m --send in.csv fit.sh --seed 7
   souk run -a 1-100 -- sh -c 'echo task $SOUK_TASK ran at $SOUK_SITE'
   ls *.txt | souk run --each-line - --send . -- sh -c 'wc -w "$SOUK_LINE"'`,
-	}, func(cmd *cobra.Command, draft job.Draft, dir string) error {
-		spec, err := c.prepare(cmd.Context(), draft, dir)
+	}, func(cmd *cobra.Command, draft job.Draft) error {
+		spec, err := c.prepare(cmd.Context(), draft)
 		if err != nil {
 			return err
 		}
@@ -38,7 +40,7 @@ With --json the only output is the job's final status.`,
 		}
 		err = c.watching(cmd.Context(), detached, func(ctx context.Context, w *watcher) error {
 			// Ctrl-C must not come between the job's start and the user's learning its id.
-			sent, err := c.send(context.WithoutCancel(ctx), spec)
+			sent, err := c.send(context.WithoutCancel(ctx), draft.Via, spec)
 			if err != nil {
 				return err
 			}
@@ -94,16 +96,18 @@ func (c *cli) submit() *cobra.Command {
 		Short: "Hand in a job, print its id and return",
 		Long: `Hand in a job, print its id and return. By then the job and its inputs are on the node's disk.
 
-FILE is a script, which may have #SOUK or #SBATCH lines.`,
+FILE is a workflow in YAML, a job in JSDL, or a script, which may have #SOUK or #SBATCH lines.
+With --via SITE they are on that site's disk, and this machine may be switched off.`,
 		Example: `  souk submit job.sbatch
   id=$(souk submit -a 1-1000 --send model ./fit.sh) && souk wait $id && souk get $id
+  souk submit --via lyon flow.yaml
   souk submit -d afterok:last ./report.sh`,
-	}, func(cmd *cobra.Command, draft job.Draft, dir string) error {
-		spec, err := c.prepare(cmd.Context(), draft, dir)
+	}, func(cmd *cobra.Command, draft job.Draft) error {
+		spec, err := c.prepare(cmd.Context(), draft)
 		if err != nil {
 			return err
 		}
-		sent, err := c.send(cmd.Context(), spec)
+		sent, err := c.send(cmd.Context(), draft.Via, spec)
 		if err != nil {
 			return err
 		}
@@ -119,15 +123,19 @@ FILE is a script, which may have #SOUK or #SBATCH lines.`,
 
 // prepare gives the node a job's files, having said how the job was understood where that may surprise, and let the user
 // pick a plan if they want to. With test jobs the plans are not known yet, so the question waits for them.
-func (c *cli) prepare(ctx context.Context, draft job.Draft, dir string) (job.Spec, error) {
+func (c *cli) prepare(ctx context.Context, draft job.Draft) (job.Spec, error) {
+	holder, err := c.client().Holder(ctx, draft)
+	if err != nil {
+		return job.Spec{}, err
+	}
 	for _, ignored := range draft.Ignored {
 		c.remark("no effect: %s", clean(ignored))
 	}
-	if limit := draft.Spec.Steps[0].Time; limit > 0 {
-		c.remark("time limit for each task: %s", job.FormatTime(limit.Duration()))
+	if steps := draft.Spec.Steps; len(steps) == 1 && steps[0].Time > 0 {
+		c.remark("time limit for each task: %s", job.FormatTime(steps[0].Time.Duration()))
 	}
 	if wishes := &draft.Spec.Wishes; wishes.Plan == job.Ask && wishes.TestJobs == 0 {
-		quote, err := c.quote(ctx, draft, dir)
+		quote, err := c.quote(ctx, draft)
 		if err == nil {
 			err = c.chooser().choose(ctx, quote, wishes)
 		}
@@ -135,14 +143,14 @@ func (c *cli) prepare(ctx context.Context, draft job.Draft, dir string) (job.Spe
 			return job.Spec{}, err
 		}
 	}
-	return c.client().Upload(ctx, draft, dir)
+	return holder.Upload(ctx, draft)
 }
 
 // send never tries again, because that could run the job twice.
-func (c *cli) send(ctx context.Context, spec job.Spec) (api.Submitted, error) {
-	sent, err := c.client().Submit(ctx, spec)
+func (c *cli) send(ctx context.Context, via string, spec job.Spec) (api.Submitted, error) {
+	sent, err := c.client().At(via).Submit(ctx, spec)
 	if errors.Is(err, client.ErrBroken) {
-		err = fmt.Errorf("%w; it may have taken the job, so look in 'souk jobs' before you submit again", err)
+		err = fmt.Errorf("%w; it may have taken the job, so look in '%s' before you submit again", err, strings.TrimSuffix("souk jobs --via "+via, " --via "))
 	}
 	c.remarkEach(sent.Remarks)
 	return sent, err

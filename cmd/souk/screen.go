@@ -24,6 +24,8 @@ type screen struct {
 	width func() int
 	// drawn is set while the bar is shown, and midLine while a task has left a line open where remarks go.
 	drawn, midLine bool
+	// steps are some that run, for the bar.
+	steps []string
 }
 
 // outlet is standard output or error.
@@ -127,7 +129,7 @@ func (s *screen) remark(format string, args ...any) {
 func (s *screen) progress(status api.Status) error {
 	if s.width != nil && !s.midLine {
 		s.turnTo(s.err)
-		fmt.Fprint(s.err, progressBar(status, s.width()))
+		fmt.Fprint(s.err, progressBar(status, s.width(), s.steps...))
 		s.drawn = true
 	}
 	return s.flush()
@@ -148,7 +150,7 @@ func (s *screen) flush() error {
 }
 
 // progressBar is narrower than the terminal, because a line that wraps cannot be erased.
-func progressBar(status api.Status, columns int) string {
+func progressBar(status api.Status, columns int, steps ...string) string {
 	const cells = 20
 	all, ended := total(status.Counts), finished(status.Counts)
 	full := cells * ended / max(all, 1)
@@ -162,6 +164,15 @@ func progressBar(status api.Status, columns int) string {
 	}
 	if n := status.Counts.Running; n > 0 {
 		line += ", " + number(n) + " running"
+	}
+	if len(steps) > 0 && status.Counts.Running > 0 {
+		line += " (" + strings.Join(steps, ", ") + ")"
+	}
+	if status.State == api.Suspended {
+		line += ", suspended"
+	}
+	if status.Open {
+		line += ", open for more"
 	}
 	return fmt.Sprintf("%.*s", columns-1, line)
 }

@@ -24,15 +24,15 @@ func (c *cli) spec() *cobra.Command {
 		Use:     "spec",
 		Short:   "Show a job as Souk understands it; needs no node",
 		Example: "  souk spec job.sbatch",
-	}, func(cmd *cobra.Command, draft job.Draft, dir string) error {
-		spec, err := client.Describe(cmd.Context(), draft, dir)
+	}, func(cmd *cobra.Command, draft job.Draft) error {
+		spec, err := client.Describe(cmd.Context(), draft)
 		if err != nil {
 			return err
 		}
 		if _, err := policy.For(&spec.Wishes); err != nil {
 			c.remark("%v, and any ranking in the node's policy.ad", err)
 		}
-		view := specView{Spec: spec, Ignored: list(draft.Ignored)}
+		view := specView{Spec: spec, Via: draft.Via, Steps: []stepView{}, Ignored: list(draft.Ignored)}
 		for _, step := range spec.Steps {
 			view.Steps = append(view.Steps, viewStep(spec, step))
 		}
@@ -45,6 +45,7 @@ type specView struct {
 	job.Spec
 	Steps   []stepView `json:"steps"`
 	Ignored []string   `json:"ignored"`
+	Via     string     `json:"via,omitempty"`
 }
 
 type stepView struct {
@@ -68,6 +69,9 @@ func viewStep(spec job.Spec, s job.Step) stepView {
 	for i := range s.Inputs {
 		s.Inputs[i].Content.Data = nil
 	}
+	for i := range s.Each {
+		s.Each[i].Content.Data = nil
+	}
 	processes := cmp.Or(s.Batch.NTasks, s.Batch.Nodes, 1)
 	return stepView{
 		Step: s, Name: cmp.Or(s.Name, spec.Name), Tasks: s.Tasks(), CPUs: s.Need.CPUs / processes, NTasks: processes,
@@ -79,8 +83,17 @@ func writeSpec(w io.Writer, v specView) {
 	t := newTable(w)
 	t.field("Name", v.Name)
 	for _, step := range v.Steps {
+		if v.Workflow() {
+			t.row("")
+			writeLinks(t, step.Step)
+		}
 		writeStep(t, step)
 	}
+	if v.Workflow() {
+		t.row("")
+		t.field("Granularity", cmp.Or(string(v.Granularity), "adaptive"))
+	}
+	t.field("Held at", v.Via)
 	if v.Here {
 		t.field("Sites", "only this one")
 	} else {
@@ -139,6 +152,26 @@ func partnersText(owners []string) string {
 	return strings.Join(owners, ", ")
 }
 
+// writeLinks shows what only a workflow's step has.
+func writeLinks(t *table, s job.Step) {
+	t.field("Step", s.Name)
+	for _, need := range s.Needs {
+		text := need.Step
+		if need.Each {
+			text += ", task by task"
+		}
+		if need.When != job.WhenDone {
+			text += ", when " + string(need.When)
+		}
+		if need.As != "" {
+			text += ", with its files in " + need.As + "/"
+		}
+		t.field("Needs", text)
+	}
+	t.field("Only at", strings.Join(s.Sites, ", "))
+	t.field("Only if", s.Require)
+}
+
 func writeStep(t *table, s stepView) {
 	if s.Script != nil {
 		t.field("Script", shellWords(append([]string{s.Script.Name}, s.Command...)))
@@ -164,7 +197,17 @@ func writeStep(t *table, s stepView) {
 	for _, in := range s.Inputs {
 		t.field("Sends", fmt.Sprintf("%s (%s)", in.Path, humanize.Bytes(uint64(in.Content.Size))))
 	}
-	if s.Chdir == "" {
+	if len(s.Each) > 0 {
+		var size int64
+		for _, in := range s.Each {
+			size += in.Content.Size
+		}
+		t.field("Sends each", fmt.Sprintf("%s in all (%s)", count(len(s.Each), "path"), humanize.Bytes(uint64(size))))
+	}
+	t.field("Data", strings.Join(slices.Sorted(maps.Keys(s.Data)), ", "))
+	if s.FetchNone {
+		t.field("Fetches", "nothing")
+	} else if s.Chdir == "" {
 		t.field("Fetches", cmp.Or(shellWords(s.Fetch), "every file that a task makes"))
 	}
 	t.field("Output", s.Stdout)

@@ -22,6 +22,7 @@ import (
 
 func (c *cli) jobs() *cobra.Command {
 	var limit int
+	var via string
 	cmd := &cobra.Command{
 		Use:   "jobs",
 		Short: "List jobs, newest first",
@@ -30,7 +31,7 @@ func (c *cli) jobs() *cobra.Command {
 			if limit < 1 {
 				return usagef("--limit %d: give 1 or more", limit)
 			}
-			jobs, err := c.client().Jobs(cmd.Context(), limit)
+			jobs, err := c.client().At(via).Jobs(cmd.Context(), limit)
 			if err != nil {
 				return err
 			}
@@ -44,6 +45,7 @@ func (c *cli) jobs() *cobra.Command {
 		},
 	}
 	cmd.Flags().IntVar(&limit, "limit", 100, "list at most `N` jobs")
+	cmd.Flags().StringVar(&via, "via", "", "list those that another `SITE` of yours holds")
 	return cmd
 }
 
@@ -109,13 +111,11 @@ func (c *cli) status() *cobra.Command {
 			switch {
 			case err != nil:
 				return err
-			case tasks:
-				return c.showTasks(cmd.Context(), id, status)
 			case word:
 				w := stateWord(status.State)
 				return c.show(map[string]string{"job": id, "word": w}, func(out io.Writer) { fmt.Fprintln(out, w) })
 			}
-			return c.show(status, func(w io.Writer) { writeStatus(w, id, status) })
+			return c.showJob(cmd.Context(), id, status, tasks)
 		},
 	}
 	cmd.Flags().BoolVar(&tasks, "tasks", false, "list every task too")
@@ -165,6 +165,9 @@ func writeStatus(w io.Writer, id string, s api.Status) {
 	t.field("Name", s.Name)
 	t.field("User", s.User)
 	t.field("State", string(s.State))
+	if s.Open {
+		t.field("Open", "it takes more steps, and does not end until its program closes it")
+	}
 	t.field("Waits", s.Waits)
 	if s.Asks {
 		t.field("To go on", wayOn(s))
@@ -188,19 +191,38 @@ func writeStatus(w io.Writer, id string, s api.Status) {
 	t.end()
 }
 
-// showTasks prints a status and then its tasks as they arrive, so that their number does not matter.
-func (c *cli) showTasks(ctx context.Context, id string, status api.Status) error {
-	w := bufio.NewWriterSize(c.stdout, 64<<10)
-	write := writeTasks
-	if c.json {
-		write = writeTasksJSON
+// showJob prints a status, and then a workflow's steps and the tasks as they arrive, so that their number does not matter.
+func (c *cli) showJob(ctx context.Context, id string, status api.Status, withTasks bool) error {
+	var steps iter.Seq2[api.Step, error]
+	var tasks iter.Seq2[api.Task, error]
+	if asked, _ := job.ParseID(id); status.Workflow && asked.Step == "" {
+		steps = c.client().Steps(ctx, id)
 	}
-	err := write(w, id, status, c.client().Tasks(ctx, id, api.TaskQuery{}))
-	return errors.Join(err, w.Flush())
+	if withTasks {
+		tasks = c.client().Tasks(ctx, id, api.TaskQuery{})
+	}
+	w := bufio.NewWriterSize(c.stdout, 64<<10)
+	write := writeJob
+	if c.json {
+		write = writeJobJSON
+	}
+	return errors.Join(write(w, id, status, steps, tasks), w.Flush())
 }
 
-func writeTasks(w io.Writer, id string, status api.Status, tasks iter.Seq2[api.Task, error]) error {
+func writeJob(w io.Writer, id string, status api.Status, steps iter.Seq2[api.Step, error], tasks iter.Seq2[api.Task, error]) error {
 	writeStatus(w, id, status)
+	if steps != nil {
+		if err := writeSteps(w, steps); err != nil {
+			return err
+		}
+	}
+	if tasks == nil {
+		return nil
+	}
+	return writeTasks(w, tasks)
+}
+
+func writeTasks(w io.Writer, tasks iter.Seq2[api.Task, error]) error {
 	fmt.Fprintln(w)
 	t := newTable(w, "TASK", "STATE", "SITE", "ATTEMPT", "EXIT", "STARTED", "TIME", "NOTE")
 	defer t.end()
@@ -225,14 +247,23 @@ func writeTasks(w io.Writer, id string, status api.Status, tasks iter.Seq2[api.T
 	return nil
 }
 
-func writeTasksJSON(w io.Writer, _ string, status api.Status, tasks iter.Seq2[api.Task, error]) error {
+func writeJobJSON(w io.Writer, _ string, status api.Status, steps iter.Seq2[api.Step, error], tasks iter.Seq2[api.Task, error]) error {
 	head, err := json.Marshal(status)
 	if err != nil {
 		return err
 	}
-	fmt.Fprintf(w, `%s,"tasks":`, head[:len(head)-1])
-	if err := writeJSONList(w, tasks); err != nil {
-		return err
+	fmt.Fprintf(w, "%s", head[:len(head)-1])
+	if steps != nil {
+		fmt.Fprint(w, `,"steps":`)
+		if err := writeJSONList(w, steps); err != nil {
+			return err
+		}
+	}
+	if tasks != nil {
+		fmt.Fprint(w, `,"tasks":`)
+		if err := writeJSONList(w, tasks); err != nil {
+			return err
+		}
 	}
 	fmt.Fprintln(w, "}")
 	return nil

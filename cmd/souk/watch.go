@@ -36,6 +36,8 @@ type watcher struct {
 	chooser *chooser
 	// told is the way on that the user has been told of, while the job still asks.
 	told string
+	// stepsRead is when the bar last learnt which steps run.
+	stepsRead time.Time
 }
 
 // news is the last remark on one subject, and its time.
@@ -73,34 +75,42 @@ func (c *cli) watching(ctx context.Context, detached func() string, follow func(
 	return err
 }
 
-// patiently repeats call for as long as the node is away.
+// patiently repeats call for as long as the node, or the site that holds the job, is away.
 func (w *watcher) patiently(ctx context.Context, call func() error) error {
-	err := call()
-	if !client.Away(err) {
-		return err
-	}
-	w.remark("the node has stopped; running tasks go on, and this command goes on after 'souk up'")
-	for pause := tick / 4; client.Away(err); pause = min(2*pause, time.Second) {
-		select {
-		case <-ctx.Done():
-			return ctx.Err()
-		case <-time.After(pause):
+	var told, back string
+	tries := 0
+	err := client.Patiently(ctx, func() error {
+		err := call()
+		tries++
+		text := "the node has stopped; running tasks go on, and this command goes on after 'souk up'"
+		switch {
+		// A broken answer does not say whose fault it was. The next try will.
+		case !client.Away(err), tries == 1 && errors.Is(err, client.ErrBroken):
+			return err
+		case client.SiteAway(err):
+			text, back = "the site that holds the job is away; this command goes on when it is back", "the site is back"
+		default:
+			back = "the node is back"
 		}
-		err = call()
-	}
-	if ctx.Err() == nil {
-		w.remark("the node is back")
+		if text != told {
+			told = text
+			w.remark("%s", text)
+		}
+		return err
+	})
+	if back != "" && ctx.Err() == nil {
+		w.remark("%s", back)
 	}
 	return err
 }
 
-// pin looks a job up for the first time. A node that is not running then is a mistake, not a restart to wait for.
+// pin looks a job up for the first time. A node or site that is away then is a mistake, not a restart to wait for.
 func (w *watcher) pin(ctx context.Context, id string) (pinned string, err error) {
 	lookUp := func() (err error) {
 		pinned, _, err = w.node.Pin(ctx, id)
 		return err
 	}
-	if err = lookUp(); client.Away(err) && !errors.Is(err, home.ErrNotRunning) {
+	if err = lookUp(); client.Away(err) && !errors.Is(err, home.ErrNotRunning) && !client.SiteAway(err) {
 		err = w.patiently(ctx, lookUp)
 	}
 	return pinned, err
@@ -136,8 +146,26 @@ func (w *watcher) follow(ctx context.Context, id string, tail *client.Tail) (api
 		if err := w.attend(ctx, id, status); err != nil {
 			return status, err
 		}
+		w.nameSteps(ctx, id, status)
 		if err := w.progress(status); err != nil {
 			return status, err
+		}
+	}
+}
+
+// nameSteps tells the bar which steps of a workflow run. It asks the more seldom, the longer the list may be.
+func (w *watcher) nameSteps(ctx context.Context, id string, status api.Status) {
+	const most, perTask = 8, time.Millisecond
+	if w.width == nil || !status.Workflow || time.Since(w.stepsRead) < min(perTask*time.Duration(total(status.Counts)), newsGap) {
+		return
+	}
+	w.stepsRead, w.steps = time.Now(), nil
+	// A failure only leaves the bar plainer.
+	for step, err := range w.node.Steps(ctx, id) {
+		if err != nil || len(w.steps) == most {
+			return
+		} else if step.Counts.Running > 0 {
+			w.steps = append(w.steps, clean(step.Name))
 		}
 	}
 }

@@ -1,17 +1,3 @@
-// Package client is the Go client of a Souk node.
-//
-// A Client has one method for each endpoint of package api. It also does the file work that a node never does with its
-// own rights, so the life of a job is:
-//
-//	c := client.New(dir)
-//	draft, err := job.Read(source)              // flags and directives
-//	spec, err := c.Upload(ctx, draft, workDir)  // the user's files go to the node
-//	sent, err := c.Submit(ctx, spec)
-//	status, err := c.Status(ctx, sent.Job, time.Minute)
-//	err = c.Tail(sent.Job, sink, client.Stdout).All(ctx)
-//	fetched, err := c.Fetch(ctx, sent.Job, "")  // the job's files come back
-//
-// A failure that the node reports is an *api.Error. Away tells the failures that a restart of the node causes.
 package client
 
 import (
@@ -25,6 +11,7 @@ import (
 	"net"
 	"net/http"
 	"net/url"
+	"time"
 
 	"github.com/souk/souk/node/api"
 	"github.com/souk/souk/node/home"
@@ -33,9 +20,26 @@ import (
 // ErrBroken means that the node did not finish its answer. It may or may not have done what was asked.
 var ErrBroken = errors.New("the connection to the node broke")
 
-// Away reports whether err says that the node is stopped or stopping, so that the same call may work later.
+// Away reports whether err says that the node is stopped or stopping, or that SiteAway, so that the same call may work later.
 func Away(err error) bool {
-	return errors.Is(err, home.ErrNotRunning) || errors.Is(err, ErrBroken) || hasStatus(err, http.StatusServiceUnavailable)
+	return errors.Is(err, home.ErrNotRunning) || errors.Is(err, ErrBroken) || hasStatus(err, http.StatusServiceUnavailable) || SiteAway(err)
+}
+
+// SiteAway reports whether err says that the call was for another site, which is out of reach.
+func SiteAway(err error) bool { return hasStatus(err, http.StatusGatewayTimeout) }
+
+// Patiently repeats call until its failure, if any, is not Away, or ctx ends. It is for calls that do no harm if made twice.
+func Patiently(ctx context.Context, call func() error) error {
+	for pause := 50 * time.Millisecond; ; pause = min(2*pause, time.Second) {
+		if err := call(); !Away(err) {
+			return err
+		}
+		select {
+		case <-ctx.Done():
+			return ctx.Err()
+		case <-time.After(pause):
+		}
+	}
 }
 
 func hasStatus(err error, status int) bool {
@@ -46,13 +50,20 @@ func hasStatus(err error, status int) bool {
 // Client speaks to one node. It connects when first used, keeps the connection, and is safe for concurrent use.
 type Client struct {
 	transport *http.Transport
+	// site is set by At, and job by For.
+	site, job string
 }
 
-// New returns a client of the node whose home is the folder dir.
+// New returns a client of the node whose home is the folder dir. An empty dir means the command line's default: $SOUK_HOME,
+// or souk under $XDG_STATE_HOME.
 func New(dir string) *Client {
-	return &Client{&http.Transport{
-		DisableCompression: true,
-		ReadBufferSize:     64 << 10,
+	if dir == "" {
+		dir = home.Default()
+	}
+	return &Client{transport: &http.Transport{
+		MaxIdleConnsPerHost: uploadsAtOnce,
+		DisableCompression:  true,
+		ReadBufferSize:      64 << 10,
 		DialContext: func(ctx context.Context, _, _ string) (net.Conn, error) {
 			conn, err := home.Dial(ctx, dir)
 			if err != nil {
@@ -61,6 +72,15 @@ func New(dir string) *Client {
 			return conn, nil
 		},
 	}}
+}
+
+// At returns a client that submits to another site of the same owner, through this one's node. That site answers only about
+// jobs, quotes and files. A call that names a job by its full id needs no At. An empty site is the node's own.
+func (c *Client) At(site string) *Client { return &Client{transport: c.transport, site: site} }
+
+// For returns a client whose files are those of the site that holds a job. Use it to Open what Tasks lists.
+func (c *Client) For(id string) *Client {
+	return &Client{transport: c.transport, site: c.site, job: id}
 }
 
 // dialError marks a failure that came before anything was sent.
@@ -80,6 +100,9 @@ type request struct {
 
 // open makes a call and returns the body of a successful answer.
 func (c *Client) open(ctx context.Context, r request) (io.ReadCloser, error) {
+	if c.site != "" {
+		r.path = "sites/" + url.PathEscape(c.site) + "/" + r.path
+	}
 	req, err := http.NewRequestWithContext(ctx, r.method, "http://souk/v1/"+r.path, r.body)
 	if err != nil {
 		return nil, err

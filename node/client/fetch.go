@@ -30,8 +30,8 @@ type Fetched struct {
 	Partial bool `json:"partial"`
 }
 
-// Fetch unpacks the files that a job's tasks have made, failed tasks included, or those of one task. They go to into,
-// or else the job's own Into, or else souk-JOB in the working folder; an array's go under each task's index. Nothing is
+// Fetch unpacks the files that a job's tasks have made, failed tasks included, or those of a step or a task. They go to
+// into, or else the job's own Into, or else souk-JOB in the working folder, each task's under its Folder. Nothing is
 // overwritten, and fetching again is harmless. Only when a whole job's files are on disk is the node told so.
 func (c *Client) Fetch(ctx context.Context, id, into string) (Fetched, error) {
 	id, status, err := c.Pin(ctx, id)
@@ -39,18 +39,21 @@ func (c *Client) Fetch(ctx context.Context, id, into string) (Fetched, error) {
 		return Fetched{}, err
 	}
 	whole, _ := job.ParseID(id) // Pin wrote it.
-	oneTask := whole.HasIndex
-	whole.HasIndex = false
+	part := whole.Step != "" || whole.HasIndex && (status.Array || status.Workflow)
+	whole.Step, whole.HasIndex = "", false
 
-	f := &fetcher{client: c, folder: cmp.Or(into, status.Into, "souk-"+whole.String())}
+	f := &fetcher{client: c.For(id), folder: cmp.Or(into, status.Into, "souk-"+whole.String())}
 	f.Fetched = Fetched{Job: id, Notes: []string{}, Partial: !status.State.Ended()}
 	for task, err := range c.Tasks(ctx, id, api.TaskQuery{Outputs: true, Eventful: true}) {
 		if err != nil {
 			return f.Fetched, err
 		}
-		sub := "."
-		if status.Array {
+		sub := filepath.Clean(task.Folder)
+		if task.Folder == "" && status.Array { // A site with an older version names no folder.
 			sub = strconv.Itoa(task.Index)
+		}
+		if !filepath.IsLocal(sub) {
+			return f.Fetched, fmt.Errorf("the node puts the files of %s in %.200q, which is outside the job's folder", task.Name, sub)
 		}
 		if err := f.unpack(ctx, task.Made, sub); err != nil {
 			return f.Fetched, fmt.Errorf("fetching the files of %s: %w", task.Name, err)
@@ -59,7 +62,7 @@ func (c *Client) Fetch(ctx context.Context, id, into string) (Fetched, error) {
 	if err := f.unsynced.sync(); err != nil {
 		return f.Fetched, fmt.Errorf("writing %s to disk: %w", f.folder, err)
 	}
-	if !status.Unfetched || oneTask && status.Array {
+	if !status.Unfetched || part {
 		return f.Fetched, nil
 	}
 	return f.Fetched, c.MarkFetched(ctx, whole.String(), status.Revision)

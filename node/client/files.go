@@ -10,13 +10,22 @@ import (
 	"hash"
 	"io"
 	"net/http"
+	"net/url"
 
 	"github.com/souk/souk/store/blob"
 )
 
+func (c *Client) file(method string, sum blob.Sum) request {
+	r := request{method: method, path: "files/" + string(sum)}
+	if c.job != "" {
+		r.query = url.Values{"job": {c.job}}
+	}
+	return r
+}
+
 // HasFile reports whether the node holds the content with a sum.
 func (c *Client) HasFile(ctx context.Context, sum blob.Sum) (bool, error) {
-	err := c.do(ctx, request{method: http.MethodHead, path: "files/" + string(sum)})
+	err := c.do(ctx, c.file(http.MethodHead, sum))
 	if hasStatus(err, http.StatusNotFound) {
 		return false, nil
 	}
@@ -25,7 +34,9 @@ func (c *Client) HasFile(ctx context.Context, sum blob.Sum) (bool, error) {
 
 // PutFile stores content at the node, which refuses it unless it matches ref.
 func (c *Client) PutFile(ctx context.Context, ref blob.Ref, content io.Reader) error {
-	return c.do(ctx, request{method: http.MethodPut, path: "files/" + string(ref.Sum), body: content, size: ref.Size})
+	r := c.file(http.MethodPut, ref.Sum)
+	r.body, r.size = content, ref.Size
+	return c.do(ctx, r)
 }
 
 // Open returns the content that ref stands for. If it does not match ref, reading ends in an error instead of io.EOF.
@@ -36,7 +47,7 @@ func (c *Client) Open(ctx context.Context, ref blob.Ref) (io.ReadCloser, error) 
 	if ref.Sum == "" {
 		return io.NopCloser(bytes.NewReader(ref.Data)), nil
 	}
-	body, err := c.open(ctx, get("files/"+string(ref.Sum), nil))
+	body, err := c.open(ctx, c.file(http.MethodGet, ref.Sum))
 	if err != nil {
 		return nil, err
 	}

@@ -17,11 +17,11 @@ import (
 	"github.com/souk/souk/store/blob"
 )
 
-func sending(paths ...string) job.Draft {
+func sending(dir string, paths ...string) job.Draft {
 	step := job.Step{Command: []string{"true"}, Need: job.Resources{CPUs: 1}}
 	var files job.StepFiles
 	for _, p := range paths {
-		files.Send = append(files.Send, job.Path{Name: p})
+		files.Send = append(files.Send, job.Path{Name: p, Dir: dir})
 	}
 	return job.Draft{Spec: job.Spec{Steps: []job.Step{step}}, Steps: []job.StepFiles{files}}
 }
@@ -47,7 +47,7 @@ func TestWhereInputsLand(t *testing.T) {
 		{send: []string{"../pipe"}, fault: "it is a pipe"},
 		{send: []string{"/"}, fault: "no name"},
 	} {
-		spec, err := client.Describe(t.Context(), sending(tc.send...), dir)
+		spec, err := client.Describe(t.Context(), sending(dir, tc.send...))
 		if tc.fault != "" {
 			if _, blamed := errors.AsType[*client.InputError](err); !blamed || !strings.Contains(err.Error(), tc.fault) {
 				t.Errorf("%q: got %v, want %q", tc.send, err, tc.fault)
@@ -68,11 +68,11 @@ func TestUploadSendsOnlyWhatIsLargeAndLacking(t *testing.T) {
 	node, c := start(t)
 	big := strings.Repeat("x", blob.MaxInline+1)
 	dir := tree(t, map[string]string{"small": "s", "big": big, "same": big, "folder/f": big})
-	draft := sending("small", "big", "same", "folder")
+	draft := sending(dir, "small", "big", "same", "folder")
 	draft.Spec.Steps[0].Script, draft.Steps[0].Script = &job.Script{Name: "s.sh"}, []byte("#!/bin/sh\n")
 	draft.Steps[0].Lines = []byte("one\n")
 	for range 2 {
-		spec, err := c.Upload(t.Context(), draft, dir)
+		spec, err := c.Upload(t.Context(), draft)
 		must(t, err)
 		s := spec.Steps[0]
 		if got := string(s.Script.Body.Data) + string(s.Lines.Data) + string(s.Inputs[0].Content.Data); got != "#!/bin/sh\none\ns" {
@@ -96,7 +96,7 @@ func TestInlineContentIsBounded(t *testing.T) {
 		names = append(names, fmt.Sprint(i))
 		files[names[i]] = fmt.Sprintf("%10000d", i)
 	}
-	spec, err := c.Upload(t.Context(), sending(names...), tree(t, files))
+	spec, err := c.Upload(t.Context(), sending(tree(t, files), names...))
 	must(t, err)
 	if n := len(spec.Steps[0].Files()); n != 40-26 {
 		t.Errorf("%d inputs travel as files, want all but the 26 that fit in 256 KiB", n)
@@ -120,7 +120,7 @@ func TestAFileThatChangesIsAnError(t *testing.T) {
 						return false
 					}
 				})
-				_, err := c.Upload(t.Context(), sending(send), dir)
+				_, err := c.Upload(t.Context(), sending(dir, send))
 				if _, blamed := errors.AsType[*client.InputError](err); !blamed || !strings.Contains(err.Error(), send+" changed") {
 					t.Errorf("got %v", err)
 				}
@@ -139,7 +139,7 @@ func TestARefusedUploadGivesTheNodesReason(t *testing.T) {
 			return r.Method == http.MethodPut
 		}
 	})
-	_, err := c.Upload(t.Context(), sending("f"), tree(t, map[string]string{"f": strings.Repeat("a", 8<<20)}))
+	_, err := c.Upload(t.Context(), sending(tree(t, map[string]string{"f": strings.Repeat("a", 8<<20)}), "f"))
 	if err == nil || !strings.Contains(err.Error(), "the disk is full") {
 		t.Errorf("got %v", err)
 	}

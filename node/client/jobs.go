@@ -2,9 +2,11 @@ package client
 
 import (
 	"context"
+	"fmt"
 	"iter"
 	"net/http"
 	"net/url"
+	"slices"
 	"strconv"
 	"time"
 
@@ -21,6 +23,15 @@ func (c *Client) Quote(ctx context.Context, spec job.Spec) (api.Quote, error) {
 
 // Submit hands a job to the node, which must have its files; see Upload.
 func (c *Client) Submit(ctx context.Context, spec job.Spec) (api.Submitted, error) {
+	spec.After = slices.Clone(spec.After)
+	for i, d := range spec.After {
+		// The site that takes the job might know another by that word or number.
+		if id, err := job.ParseID(d.Job); err == nil && (id.Last || id.Site == "" && c.site != "") {
+			if spec.After[i].Job, _, err = c.At("").Pin(ctx, d.Job); err != nil {
+				return api.Submitted{}, fmt.Errorf("--dependency: %w", err)
+			}
+		}
+	}
 	return exchange[api.Submitted](ctx, c, "jobs", spec)
 }
 
@@ -43,16 +54,19 @@ func filled(status api.Status) api.Status {
 
 // Status returns a job's progress as soon as it has ended or wait has passed.
 func (c *Client) Status(ctx context.Context, id string, wait time.Duration) (api.Status, error) {
-	query := url.Values{}
-	if wait > 0 {
-		query.Set("wait", strconv.FormatFloat(wait.Seconds(), 'f', -1, 64))
-	}
-	status, err := ask[api.Status](ctx, c, get(jobPath(id), query))
+	status, err := ask[api.Status](ctx, c, get(jobPath(id), waiting(wait)))
 	return filled(status), err
 }
 
+func waiting(wait time.Duration) url.Values {
+	if wait <= 0 {
+		return nil
+	}
+	return url.Values{"wait": {strconv.FormatFloat(wait.Seconds(), 'f', -1, 64)}}
+}
+
 // Pin returns a job's status and its full id, which unlike "last" means the same in every later call. The id keeps the
-// suffix that names one task.
+// suffix that names a step or a task.
 func (c *Client) Pin(ctx context.Context, id string) (string, api.Status, error) {
 	asked, err := job.ParseID(id)
 	if err != nil {
@@ -63,7 +77,7 @@ func (c *Client) Pin(ctx context.Context, id string) (string, api.Status, error)
 		return "", status, err
 	}
 	full, err := job.ParseID(status.Job)
-	full.Index, full.HasIndex = asked.Index, asked.HasIndex
+	full.Step, full.Index, full.HasIndex = asked.Step, asked.Index, asked.HasIndex
 	return full.String(), status, err
 }
 

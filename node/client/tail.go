@@ -2,7 +2,6 @@ package client
 
 import (
 	"context"
-	"errors"
 	"io"
 
 	"github.com/souk/souk/node/api"
@@ -31,13 +30,13 @@ type Tail struct {
 	next int
 	// partial is the attempt of which given counts the bytes given. While given is empty it means nothing.
 	partial api.Task
-	given   map[Stream]int64
+	given   map[Stream]*digest
 }
 
 // Tail returns a Tail at the start of some streams of a job, or of one task. An id of "last" would move to a newer job
 // between calls; see Pin.
 func (c *Client) Tail(id string, sink Sink, streams ...Stream) *Tail {
-	return &Tail{client: c, id: id, sink: sink, streams: streams, buffer: make([]byte, 32<<10), given: map[Stream]int64{}}
+	return &Tail{client: c.For(id), id: id, sink: sink, streams: streams, buffer: make([]byte, 32<<10), given: map[Stream]*digest{}}
 }
 
 // Advance gives what is new, up to and including what the first unfinished task has printed so far.
@@ -53,13 +52,16 @@ func (t *Tail) read(ctx context.Context, prefix bool) error {
 		if err != nil {
 			return err
 		}
-		// A pending task has no attempt yet by which to judge what was given.
-		if task.Number != t.partial.Number || task.State != api.Pending && task.Attempt > t.partial.Attempt {
+		if task.Number != t.partial.Number {
 			t.abandon()
 		}
 		t.next = task.Number
-		if err := t.give(ctx, task); err != nil {
+		if ready, err := t.reconcile(ctx, task); err != nil {
 			return err
+		} else if ready {
+			if err := t.give(ctx, task); err != nil {
+				return err
+			}
 		}
 		if prefix && !task.State.Ended() {
 			return nil
@@ -69,6 +71,57 @@ func (t *Tail) read(ctx context.Context, prefix bool) error {
 	}
 	t.abandon()
 	return nil
+}
+
+// reconcile deals with output that was given of an earlier attempt, and reports whether the task's can be given now. A
+// workflow runs a sound task again if its files are lost, so there the new attempt is awaited, and goes on from what was
+// given if it printed the same.
+func (t *Tail) reconcile(ctx context.Context, task api.Task) (ready bool, err error) {
+	switch {
+	// A pending task has no attempt yet by which to judge what was given.
+	case len(t.given) == 0 || task.State == api.Pending || task.Attempt <= t.partial.Attempt:
+		return true, nil
+	case task.Step == "":
+		t.abandon()
+		return true, nil
+	case !task.State.Ended():
+		return false, nil
+	}
+	for stream, given := range t.given {
+		if same, err := t.startsWith(ctx, result(task, stream), given); err != nil {
+			return false, err
+		} else if !same {
+			t.abandon()
+		}
+	}
+	t.partial = task
+	return true, nil
+}
+
+func (t *Tail) startsWith(ctx context.Context, ref blob.Ref, start *digest) (bool, error) {
+	content, err := t.client.Open(ctx, ref)
+	if err != nil {
+		return false, err
+	}
+	defer content.Close()
+	read := newDigest()
+	_, err = io.Copy(read, io.LimitReader(content, start.size))
+	return read.sum() == start.sum(), err
+}
+
+func result(task api.Task, stream Stream) blob.Ref {
+	if stream == Stderr {
+		return task.Stderr
+	}
+	return task.Stdout
+}
+
+// offset is how much of a stream has been given.
+func (t *Tail) offset(stream Stream) int64 {
+	if given := t.given[stream]; given != nil {
+		return given.size
+	}
+	return 0
 }
 
 // abandon drops a partly given attempt. Besides a new attempt, that befalls a task that is no longer listed, because
@@ -86,10 +139,8 @@ func (t *Tail) give(ctx context.Context, task api.Task) error {
 		switch {
 		case task.State == api.Running:
 			err = t.giveLive(ctx, task, stream)
-		case task.State.Ended() && stream == Stdout:
-			err = t.giveResult(ctx, task, stream, task.Stdout)
 		case task.State.Ended():
-			err = t.giveResult(ctx, task, stream, task.Stderr)
+			err = t.giveResult(ctx, task, stream, result(task, stream))
 		}
 		if err != nil {
 			return err
@@ -102,8 +153,8 @@ func (t *Tail) give(ctx context.Context, task api.Task) error {
 // might never leave an empty one.
 func (t *Tail) giveLive(ctx context.Context, task api.Task, stream Stream) error {
 	for last := 1; ; {
-		piece, err := t.client.Output(ctx, t.id, task, stream, t.given[stream])
-		if _, refused := errors.AsType[*api.Error](err); refused {
+		piece, err := t.client.Output(ctx, t.id, task, stream, t.offset(stream))
+		if hasAnswer(err) {
 			return nil // The task has moved on or its site is silent. Its result will bring the output.
 		} else if err != nil {
 			return err
@@ -116,7 +167,7 @@ func (t *Tail) giveLive(ctx context.Context, task api.Task, stream Stream) error
 }
 
 func (t *Tail) giveResult(ctx context.Context, task api.Task, stream Stream, ref blob.Ref) error {
-	if ref.Size <= t.given[stream] {
+	if ref.Size <= t.offset(stream) {
 		return nil
 	}
 	content, err := t.client.Open(ctx, ref)
@@ -124,7 +175,7 @@ func (t *Tail) giveResult(ctx context.Context, task api.Task, stream Stream, ref
 		return err
 	}
 	defer content.Close()
-	if _, err := io.CopyN(io.Discard, content, t.given[stream]); err != nil {
+	if _, err := io.CopyN(io.Discard, content, t.offset(stream)); err != nil {
 		return err
 	}
 	for {
@@ -142,6 +193,9 @@ func (t *Tail) emit(task api.Task, stream Stream, p []byte) error {
 		return nil
 	}
 	t.partial = task
-	t.given[stream] += int64(len(p))
+	if t.given[stream] == nil {
+		t.given[stream] = newDigest()
+	}
+	_, _ = t.given[stream].Write(p) // A hash takes everything.
 	return t.sink.Output(task, stream, p)
 }

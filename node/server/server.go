@@ -100,7 +100,7 @@ func New(c Config) *Server {
 // Serve answers until ctx ends, and then gives the requests in progress a moment.
 func (s *Server) Serve(ctx context.Context, sockets []net.Listener) error {
 	front := &http.Server{
-		Handler: &s.routes, ReadHeaderTimeout: time.Minute, ErrorLog: slog.NewLogLogger(s.Log.Handler(), slog.LevelWarn),
+		Handler: s.forwarding(), ReadHeaderTimeout: time.Minute, ErrorLog: slog.NewLogLogger(s.Log.Handler(), slog.LevelWarn),
 		BaseContext: func(net.Listener) context.Context { return ctx }, ConnContext: s.identify,
 	}
 	ended := make(chan error, len(sockets))
