@@ -91,5 +91,5 @@ func (n *node) sweepOnce(ctx context.Context) error {
 	if err := errors.Join(seller.Kept(n.records, pin), buyer.Files(n.records, pin)); err != nil {
 		return err
 	}
-	return n.blobs.Sweep(time.Now(), 10<<30, func(sum blob.Sum) bool { return pinned[sum] })
+	return n.blobs.Sweep(time.Now(), int64(n.settings.CacheMB)<<20, func(sum blob.Sum) bool { return pinned[sum] })
 }
