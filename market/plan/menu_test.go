@@ -23,6 +23,7 @@ func TestTheInterSPlans(t *testing.T) {
 		PerformancePrior: {[]int{2, 40}, 120 * time.Second, 2_924_800},
 		CostPrior:        {[]int{16, 26}, 120 * time.Second, 2_818_400},
 		Fastest:          {[]int{16, 26}, 120 * time.Second, 2_818_400},
+		HEFT:             {[]int{16, 26}, 120 * time.Second, 2_818_400},
 		"mine":           {[]int{32, 10}, 240 * time.Second, 2_696_800},
 		Balanced:         {[]int{32, 10}, 240 * time.Second, 2_696_800},
 		Cheapest:         {[]int{42, 0}, 360 * time.Second, 2_620_800},
@@ -69,5 +70,12 @@ func TestAPickedRowNeverCostsMoreThanWasSeen(t *testing.T) {
 	}
 	if got, _, err := menu.Choose("1", new(money.Credit)); err == nil {
 		t.Errorf("got %v", got)
+	}
+}
+
+func TestTheBalancedGoalKeepsToAPlanAboveTheLine(t *testing.T) {
+	frontier := []Plan{{Finish: time.Minute, Cost: 100}, {Finish: 9 * time.Minute, Cost: 90}, {Finish: 10 * time.Minute, Cost: 10}}
+	if knee, goal := balance(frontier); knee != 1 || goal.Pick(frontier, Unlimited) != knee {
+		t.Errorf("the knee is %d, with %+v", knee, goal)
 	}
 }

@@ -6,8 +6,9 @@ import "slices"
 type chains struct {
 	// leader is the step whose site each step follows, or -1.
 	leader []int32
-	// whole is what a task takes at each site together with all that follow it.
-	whole [][]Run
+	// whole is what a task takes at each site together with all that follow it, and widest the most cores among those.
+	whole  [][]Run
+	widest []int
 }
 
 // leader returns the step that a step can stay with, or -1: that of its Each need with the most bytes, or the single
@@ -41,28 +42,76 @@ func (g *graph) chain(unbranched bool) *chains {
 	if !slices.ContainsFunc(c.leader, func(l int32) bool { return l >= 0 }) {
 		return nil
 	}
-	c.whole = make([][]Run, len(g.Steps))
+	g.weigh(c)
+	return c
+}
+
+// tail is the work that follows a task at one site.
+type tail struct {
+	// Run has the longest path through it, the cores of its widest task, and all its cost.
+	Run
+	coreTime float64
+}
+
+func (t *tail) add(branch tail) {
+	t.Cores, t.Time, t.Cost = max(t.Cores, branch.Cores), max(t.Time, branch.Time), t.Cost.Plus(branch.Cost)
+	t.coreTime += branch.coreTime
+}
+
+func (t *tail) prepend(r Run) {
+	t.Cores, t.Time, t.Cost = max(t.Cores, r.Cores), min(t.Time+r.Time, never), t.Cost.Plus(r.Cost)
+	t.coreTime += float64(r.Cores) * float64(r.Time)
+}
+
+// block returns the work as one task. If its branches run side by side it is wider, by a width that fills the site.
+func (t *tail) block(cores int) Run {
+	r := t.Run
+	for width := int(min(t.coreTime/float64(length(r)), float64(cores))); width > r.Cores; width-- {
+		if cores%width == 0 {
+			r.Cores = width
+		}
+	}
+	r.Time = max(r.Time, duration(t.coreTime/float64(r.Cores)))
+	return r
+}
+
+// weigh sums up every chain, from its last steps to its head.
+func (g *graph) weigh(c *chains) {
+	c.whole, c.widest = make([][]Run, len(g.Steps)), slices.Clone(g.widest)
+	tails, none := make([][]tail, len(g.Steps)), make([]tail, len(g.Sites))
 	for i, l := range slices.Backward(c.leader) {
-		if c.whole[i] == nil {
-			c.whole[i] = g.Steps[i].Runs
+		runs, own := g.Steps[i].Runs, tails[i]
+		if c.whole[i] = runs; own != nil {
+			c.whole[i] = slices.Clone(runs)
+		} else if own = none; l >= 0 {
+			clear(none)
+		} else {
+			continue
+		}
+		for s, r := range runs {
+			if !g.can(s, r) {
+				continue
+			}
+			if own[s].prepend(r); tails[i] != nil {
+				c.whole[i][s] = own[s].block(g.cores[s])
+				c.widest[s] = max(c.widest[s], c.whole[i][s].Cores)
+			}
 		}
 		if l < 0 {
 			continue
 		}
-		if c.whole[l] == nil {
-			c.whole[l] = slices.Clone(g.Steps[l].Runs)
+		if tails[l] == nil {
+			tails[l] = make([]tail, len(g.Sites))
 		}
-		away := g.elsewhere(i, int(l), c.whole[i])
-		for s, r := range c.whole[i] {
-			if !g.can(s, r) {
-				r = away
-			}
-			if w := &c.whole[l][s]; g.can(s, *w) {
-				w.Cores, w.Time, w.Cost = max(w.Cores, r.Cores), min(w.Time+r.Time, never), w.Cost.Plus(r.Cost)
+		away := tail{Run: g.elsewhere(i, int(l), c.whole[i])}
+		for s, r := range runs {
+			if g.can(s, r) {
+				tails[l][s].add(own[s])
+			} else {
+				tails[l][s].add(away)
 			}
 		}
 	}
-	return c
 }
 
 // elsewhere is what the rest of a chain adds at a site that cannot run it: the move, and its time where it is quickest.

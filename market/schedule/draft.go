@@ -18,6 +18,8 @@ type method struct {
 	ahead []time.Duration
 	// due, if set, is when a step should end. Its tasks go to the cheapest site that is in time.
 	due func(step int) time.Duration
+	// sparing sends them to the slowest site that is in time instead, which leaves the fast cores to those that need them.
+	sparing bool
 	// rule, if set, picks the site instead.
 	rule *rule
 }
@@ -52,9 +54,9 @@ type drafter struct {
 func (g *graph) draw(m method) *draft {
 	tasks := make([]placement, g.first[len(g.Steps)])
 	d := drafter{graph: g, draft: &draft{plan.Plan{Tasks: make([]int, len(g.Sites))}, tasks, m}, previous: Nowhere, turn: Nowhere}
-	d.in, d.sites = newInputs(g, d.draft), g.timelines()
+	d.in, d.sites = newInputs(g, d.draft), g.timelines(g.widest)
 	if m.chains != nil {
-		d.promised = g.timelines()
+		d.promised = g.timelines(m.chains.widest)
 	}
 	for batch := range slices.Chunk(m.order, 32) {
 		d.warm(batch)
@@ -83,13 +85,13 @@ func (d *drafter) warm(steps []int32) {
 	runtime.KeepAlive(sum)
 }
 
-// detail is how many spans a timeline keeps. Up to 3,000 tasks, that is all of them.
+// detail is how many spans a timeline keeps. For a few thousand tasks, that is all of them.
 func (g *graph) detail() int { return max(512, 20_000_000/(g.first[len(g.Steps)]+1)) }
 
-func (g *graph) timelines() []timeline {
+func (g *graph) timelines(widest []int) []timeline {
 	lines := make([]timeline, len(g.Sites))
 	for s, site := range g.Sites {
-		lines[s] = newTimeline(site.Cores, g.widest[s], g.shortest[s], g.detail())
+		lines[s] = newTimeline(site.Cores, widest[s], g.shortest[s], g.detail())
 	}
 	return lines
 }
@@ -239,8 +241,12 @@ func (d *drafter) choose(step int, runs []Run, home int) int {
 		if d.method.ahead != nil {
 			ahead = d.method.ahead[step*len(runs)+s]
 		}
+		cost := r.Cost
+		if d.method.sparing {
+			cost = -money.Amount(r.Time)
+		}
 		from := func(start time.Duration) option {
-			return option{start+length(r) <= due, start + length(r) + ahead, r.Cost}
+			return option{start+length(r) <= due, start + length(r) + ahead, cost}
 		}
 		// Each bound is dearer to work out than the one before, and most sites fall at the first.
 		if site != Nowhere && !from(d.in.earliest).beats(best) {

@@ -88,8 +88,12 @@ func (g *graph) slack(d *draft) []time.Duration {
 // relaxed drafts again for the least cost that keeps to some due times, stretched.
 func (g *graph) relaxed(d *draft, due []time.Duration, stretch float64) *draft {
 	m := d.method
-	m.rule, m.due = nil, func(step int) time.Duration { return duration(float64(due[step]) * stretch) }
+	m.rule, m.sparing, m.due = nil, false, stretched(due, stretch)
 	return g.draw(m)
+}
+
+func stretched(due []time.Duration, by float64) func(int) time.Duration {
+	return func(step int) time.Duration { return duration(float64(due[step]) * by) }
 }
 
 func plans(drafts []*draft) []plan.Plan {

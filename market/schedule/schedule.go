@@ -16,10 +16,15 @@ func Make(p *Problem, goal plan.Goal, limits plan.Limits) Schedule {
 	return s
 }
 
-func (g *graph) best(goal plan.Goal, limits plan.Limits) (d *draft) {
-	defer func() { g.renumber(d) }()
+func (g *graph) best(goal plan.Goal, limits plan.Limits) *draft {
+	d := g.pick(goal, limits)
+	g.renumber(d)
+	return d
+}
+
+func (g *graph) pick(goal plan.Goal, limits plan.Limits) *draft {
 	if goal.Rule != "" {
-		if d = g.byRule(goal); d != nil && limits.Admits(d.Plan) {
+		if d := g.byRule(goal); d != nil && limits.Admits(d.Plan) {
 			return d
 		}
 	}
@@ -27,7 +32,7 @@ func (g *graph) best(goal plan.Goal, limits plan.Limits) (d *draft) {
 	if g.priced && g.effort == 0 && goal.Thrifty() && limits.Admits(g.cheapest().Plan) {
 		return g.cheapest()
 	}
-	d = g.fastest(g.draw(g.classic))
+	d := g.fastest(g.draw(g.classic))
 	if goal.Haste && d.Cost <= limits.Budget {
 		return d
 	}

@@ -130,6 +130,15 @@ func TestAHeadGoesWhereItsChainEndsFirst(t *testing.T) {
 	}
 }
 
+func TestAHeadWithManyFollowersGoesToManyCores(t *testing.T) {
+	g := grid{{1, 2, 0}, {20, 1, 0}}
+	p := g.problem(g.step(1, 1))
+	p.Granularity, p.Steps = job.Sequential, append(p.Steps, slices.Repeat([]Step{g.step(1, 10, Need{})}, 20)...)
+	if s := Make(p, plan.Goal{Rule: plan.HEFT}, plan.Unlimited); s.Finish != 11*time.Second {
+		t.Errorf("got %+v", s)
+	}
+}
+
 func TestAdaptiveIsAsGoodAsTheBetterGranularity(t *testing.T) {
 	g := grid{{2, 1, 0}, {2, 1.2, 0}, {2, 0.8, 0}, {2, 1, 0}}
 	for _, inputs := range []int{1, 2, 8, 30, 200} {

@@ -86,6 +86,7 @@ func (g *graph) variations(forms []*chains, best func() *draft) iter.Seq[method]
 	return func(yield func(method) bool) {
 		ahead := g.lookAhead()
 		m := best().method
+		hurried := m.due == nil
 		for i, c := range forms {
 			if m.chains, m.ahead = c, nil; i > 1 && !yield(m) {
 				return
@@ -102,6 +103,16 @@ func (g *graph) variations(forms []*chains, best func() *draft) iter.Seq[method]
 			b := best()
 			m = b.method
 			takes, waits := g.asDrafted(b)
+			if hurried && round%2 == 1 {
+				// Aim a little sooner than the best, as in packing bins.
+				m.due, m.sparing = stretched(g.slack(b), 1-0.1*random.Float64()*random.Float64()), true
+				if !yield(m) {
+					return
+				}
+			}
+			if m = b.method; hurried && round%4 != 3 {
+				m.due, m.sparing = nil, false
+			}
 			switch round {
 			case 0:
 			case 1:

@@ -199,3 +199,25 @@ func TestACoarseTimelineNeverOverbooks(t *testing.T) {
 		t.Errorf("it keeps %d spans", len(line.spans))
 	}
 }
+
+func TestATimelineFindsTheFirstGap(t *testing.T) {
+	r := rand.New(rand.NewPCG(2, 0))
+	for range 100 {
+		widest, free := 1+r.IntN(3), slices.Repeat([]int{4}, 4000)
+		line := newTimeline(availability.Openings{{Slots: 4}}, widest, 5, 1000)
+		for range 150 {
+			from, n, length := r.IntN(600), 1+r.IntN(widest), 5+r.IntN(15)
+			want := from
+			for slices.Min(free[want:want+length]) < n {
+				want++
+			}
+			if got := line.fit(time.Duration(from), n, time.Duration(length)); got != time.Duration(want) {
+				t.Fatalf("%d cores for %d from %d start at %d, not %d: %v", n, length, from, got, want, line.spans)
+			}
+			line.book(time.Duration(want), time.Duration(want+length), n)
+			for at := range length {
+				free[want+at] -= n
+			}
+		}
+	}
+}
