@@ -144,3 +144,29 @@ func TestARefusedUploadGivesTheNodesReason(t *testing.T) {
 		t.Errorf("got %v", err)
 	}
 }
+
+func TestStepsAndTasksShareContent(t *testing.T) {
+	node, c := start(t)
+	dir := tree(t, map[string]string{"ref": strings.Repeat("r", 10_000), "fq/a": "a", "fq/b": "b"})
+	in := func(name string) job.Path { return job.Path{Name: name, Dir: dir, Where: "flow.yaml:7: send"} }
+	var draft job.Draft
+	for i := range 30 {
+		step := job.Step{Name: fmt.Sprint("s", i), Command: []string{"true"}, Need: job.Resources{CPUs: 1}, Array: job.Array{{Count: 2, Stride: 1}}}
+		draft.Spec.Steps = append(draft.Spec.Steps, step)
+		draft.Steps = append(draft.Steps, job.StepFiles{
+			Send: []job.Path{in("ref")}, Each: []job.TaskPath{{Path: in("fq/a")}, {Path: in("ref")}, {Task: 1, Path: in("fq/b")}},
+		})
+	}
+	last := &draft.Steps[29].Each[2]
+	last.Name = "fq/c"
+	if _, err := c.Upload(t.Context(), draft); err == nil || !strings.HasPrefix(err.Error(), "flow.yaml:7: send: cannot send fq/c") || calls(node, "HEAD") > 0 {
+		t.Errorf("got %v, or something was sent first", err)
+	}
+	last.Name = "fq/b"
+	spec, err := c.Upload(t.Context(), draft)
+	must(t, err)
+	// Thirty copies of ref would not fit inline, though one would.
+	if s := spec.Steps[29]; s.Inputs[0].Content.Sum == "" || len(s.Each) != 2 || s.Each[1].Task != 1 || string(s.Each[1].Content.Data) != "b" || calls(node, "PUT") != 1 {
+		t.Errorf("%d uploads for %+v", calls(node, "PUT"), s)
+	}
+}

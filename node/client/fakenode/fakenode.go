@@ -8,6 +8,7 @@ import (
 	"encoding/json"
 	"io"
 	"net/http"
+	"slices"
 	"strconv"
 	"sync"
 	"testing"
@@ -32,6 +33,8 @@ type Node struct {
 
 	Status api.Status
 	Tasks  []api.Task
+	// Steps are a workflow's. Adding some appends them here as pending, and to Spec.
+	Steps []api.Step
 	// Live is what the running task has printed so far, by stream.
 	Live  map[string]string
 	Files map[blob.Sum][]byte
@@ -145,6 +148,27 @@ func (n *Node) routes() http.Handler {
 		Reply(w, http.StatusOK, n.Quote.Plans[0])
 	})
 	mux.HandleFunc("POST /v1/jobs/{job}/fetched", func(http.ResponseWriter, *http.Request) { n.Status.Unfetched = false })
+	mux.HandleFunc("GET /v1/jobs/{job}/steps", func(w http.ResponseWriter, _ *http.Request) {
+		for _, step := range n.Steps {
+			_ = json.NewEncoder(w).Encode(step)
+		}
+	})
+	mux.HandleFunc("POST /v1/jobs/{job}/steps", func(w http.ResponseWriter, r *http.Request) {
+		var steps []job.Step
+		_ = json.NewDecoder(r.Body).Decode(&steps)
+		n.Spec.Steps = append(n.Spec.Steps, steps...)
+		for _, step := range steps {
+			n.Steps = append(n.Steps, api.Step{Name: step.Name, State: api.Pending})
+		}
+		Reply(w, http.StatusOK, api.Affected{Job: Job, Tasks: len(steps)})
+	})
+	mux.HandleFunc("POST /v1/jobs/{job}/wait", func(w http.ResponseWriter, r *http.Request) {
+		var await api.Await
+		_ = json.NewDecoder(r.Body).Decode(&await)
+		Reply(w, http.StatusOK, slices.DeleteFunc(slices.Clone(n.Steps), func(s api.Step) bool {
+			return !s.State.Ended() || !slices.Contains(await.Steps, s.Name)
+		}))
+	})
 	mux.HandleFunc("GET /v1/jobs/{job}/tasks", n.listTasks)
 	mux.HandleFunc("GET /v1/jobs/{job}/output", func(w http.ResponseWriter, r *http.Request) {
 		offset, _ := strconv.Atoi(r.FormValue("offset"))
@@ -160,7 +184,7 @@ func (n *Node) listTasks(w http.ResponseWriter, r *http.Request) {
 	for number, task := range n.Tasks {
 		task.Number, task.Name = number, Job+"."+strconv.Itoa(task.Index)
 		silent := task.State == api.Done && task.Stdout.IsZero() && task.Stderr.IsZero() && task.Made.IsZero()
-		if number < from || id.HasIndex && id.Index != task.Index || silent && r.Form.Has("eventful") {
+		if number < from || id.Step != "" && id.Step != task.Step || id.HasIndex && id.Index != task.Index || silent && r.Form.Has("eventful") {
 			continue
 		}
 		if !r.Form.Has("outputs") {
