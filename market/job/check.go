@@ -102,7 +102,7 @@ func (s *Step) Check() error {
 		about("--estimate", checkBySite(s.Estimate, Seconds.check)),
 		about("--retries", checkRange(s.Retries, 0, maxRetries)),
 		s.checkBatch(),
-		checkEach(s.Needs, Need.check),
+		checkEach(s.Needs, Need.Check),
 		s.checkFolderLayout(),
 		about("--data", checkData(s.Data)),
 		about("--makes", checkRange(s.Makes, 0, MaxMakes)),

@@ -14,6 +14,12 @@ const (
 	MaxNeeds         = 2_000_000
 )
 
+// The refusals past those limits.
+var (
+	ErrManySteps = fmt.Errorf("a workflow has at most %d steps; make arrays of those that are alike", MaxSteps)
+	ErrManyNeeds = fmt.Errorf("a workflow has at most %d needs; make arrays of the steps that are alike", MaxNeeds)
+)
+
 var errTestJobs = errors.New("the tasks of a workflow differ, so a few cannot stand for the rest; drop it, and give steps an estimate")
 
 // Existing is what an open job already has. The zero value has nothing.
@@ -73,11 +79,11 @@ func (g *graph) count(s *Step) error {
 	g.Steps, g.Tasks, g.Needs = g.Steps+1, g.Tasks+s.Tasks(), g.Needs+len(s.Needs)
 	switch {
 	case g.Steps > MaxSteps:
-		return fmt.Errorf("a workflow has at most %d steps; make arrays of those that are alike", MaxSteps)
+		return ErrManySteps
 	case g.Tasks > MaxWorkflowTasks:
 		return fmt.Errorf("a workflow has at most %d tasks; split it into several jobs", MaxWorkflowTasks)
 	case g.Needs > MaxNeeds:
-		return fmt.Errorf("a workflow has at most %d needs; make arrays of the steps that are alike", MaxNeeds)
+		return ErrManyNeeds
 	}
 	return nil
 }
@@ -125,7 +131,8 @@ func sameIndexes(a, b Array) bool {
 	return slices.EqualFunc(a, b, func(x, y Run) bool { return x.First == y.First && x.Count == y.Count && x.last() == y.last() })
 }
 
-func (n Need) check() error {
+// Check refuses a need that is malformed, whatever step it names.
+func (n Need) Check() error {
 	switch {
 	case !slices.Contains([]Stage{WhenDone, WhenRunning, WhenFailed, WhenEnded}, n.When):
 		return fmt.Errorf("%.80q is not a stage to wait for; use done, running, failed or ended", n.When)

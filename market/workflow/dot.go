@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"io"
 	"strings"
-	"unicode"
 
 	"github.com/souk/souk/market/job"
 )
@@ -64,11 +63,4 @@ func edgeStyle(need job.Need) string {
 // Graphviz expands entities as well as backslashes in a label.
 var escapeDOT = strings.NewReplacer(`\`, `\\`, `"`, `\"`, "\n", `\n`, "&", "&amp;")
 
-func quoteDOT(text string) string {
-	return `"` + strings.Map(func(c rune) rune {
-		if !unicode.IsGraphic(c) {
-			return unicode.ReplacementChar
-		}
-		return c
-	}, escapeDOT.Replace(text)) + `"`
-}
+func quoteDOT(text string) string { return `"` + printable(escapeDOT.Replace(text)) + `"` }
