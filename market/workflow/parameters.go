@@ -9,6 +9,8 @@ import (
 	"strings"
 
 	"go.yaml.in/yaml/v3"
+
+	"github.com/souk/souk/market/job"
 )
 
 // A shell refuses "${{" as a bad substitution, so no working command holds these marks.
@@ -92,6 +94,8 @@ func (s *scope) fill(e entry, forbidden string) (string, error) {
 			value = opening
 		case !known:
 			return "", e.wrap(fmt.Errorf("there is no parameter %.80q; %s", name, suggest(name, maps.Keys(s.values), "declare it under parameters, at the top of this file")))
+		case filled.Len()+len(value) > job.MaxScript:
+			return "", e.wrap(fmt.Errorf("with its parameters put in, the value is over %d MiB; send long text as a file", job.MaxScript>>20))
 		case i >= 0:
 			return "", e.wrap(fmt.Errorf(`the value of %s holds %q, which would be taken for code; pass it by "env: {X: '${{ %[1]s }}'}" and write "$X", or give run as a list`, name, value[i]))
 		}
