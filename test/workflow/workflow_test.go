@@ -134,7 +134,7 @@ steps:
   aside: {sites: doomed, run: %[1]s}
   used: {sites: doomed, needs: [aside], run: cat aside/data > data}
   gate:
-    sites: a
+    sites: b
     needs: [{step: middle, files: false}, {step: used, files: false}]
     run: until [ -e %[2]q ]; do sleep 0.05; done
   last: {sites: a, needs: [middle, gate], run: wc -c < middle/data}
