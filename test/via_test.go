@@ -1,12 +1,15 @@
 package test
 
 import (
+	"errors"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"strings"
 	"testing"
 
 	"github.com/souk/souk/node/api"
+	"github.com/souk/souk/node/client"
 	"github.com/souk/souk/test/grid"
 )
 
@@ -122,4 +125,42 @@ func TestViaOverALink(t *testing.T) {
 	if laptop.Souk("run", "--via", "far", "--send", "in", "--", "cp", "in", "copy"); laptop.Read("souk-far-1/copy") != input {
 		t.Error("the file did not come back")
 	}
+
+	ctx, c := t.Context(), client.New(laptop.Home)
+	defer c.Close()
+	open, err := c.StartOpen(ctx, "open", "via=far")
+	must(t, err)
+	_, err = open.Add(ctx, client.Shell("cat in book > both").Named("join").With("send="+laptop.Dir+"/in", "send="+laptop.Write("book", input+"y")))
+	must(t, errors.Join(err, open.WaitAll(ctx), open.Close(ctx)))
+	if both, err := open.Step("join").ReadFile(ctx, "both"); string(both) != input+input+"y" || !strings.Contains(laptop.Souk("graph", "last"), `"join"`) {
+		t.Errorf("the open job made %d bytes, %v", len(both), err)
+	}
+}
+
+func TestViaTakesTheUsersName(t *testing.T) {
+	if _, err := exec.LookPath("setpriv"); err != nil || os.Geteuid() != 0 {
+		t.Skip("calling as another account needs root and setpriv")
+	}
+	t.Parallel()
+	dir, err := os.MkdirTemp("", "souk-via-")
+	must(t, errors.Join(err, os.Chmod(dir, 0o755)))
+	t.Cleanup(func() { _ = os.RemoveAll(dir) })
+	stranger := grid.Up(t, "stranger", "--lrm", "none")
+	withUser := func(name, settings string) *grid.Node {
+		n := grid.New(t, name)
+		must(t, os.Mkdir(n.Home, 0o700))
+		n.Write(name+"/souk.yaml", "users:\n  nobody:\n"+settings)
+		return n.Up("--lrm", "none", "--join", stranger.Souk("invite"))
+	}
+	far, near := withUser("far", ""), withUser("near", "shared_home: "+dir+"/door\n")
+	near.AwaitPeers(3)
+	guest := &grid.Node{T: t, Name: "nobody", Home: dir + "/door", Dir: dir, Prefix: []string{"setpriv", "--reuid", "nobody"}}
+	guest.Try("jobs", "--via", "stranger").Says(t, 1, `stranger has no user "nobody"`)
+
+	c := client.New(far.Home)
+	defer c.Close()
+	operators, err := c.StartOpen(t.Context(), "")
+	must(t, err)
+	near.Souk("status", operators.ID)
+	guest.Try("status", operators.ID).Says(t, 2, "there is no job")
 }

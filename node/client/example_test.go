@@ -128,7 +128,7 @@ func ExampleJob_WaitAny() {
 func Example_interS() {
 	const n = 8
 	ctx := context.Background()
-	job, err := client.New("").StartOpen(ctx, "squares", "plan=fastest") // ScheduleAgent(type: "MasterWorker")
+	job, err := client.New("").StartOpen(ctx, "squares", "plan=master-worker") // ScheduleAgent(type: "MasterWorker")
 	check(err)
 	square := func(i int) client.Work { // RemoteFunction
 		return client.Shell(`sleep 0.2; printf %d $(($1 * $1))`, strconv.Itoa(i))
@@ -142,7 +142,7 @@ func Example_interS() {
 	}
 	check(job.WaitFor(ctx, tasks[:2]...)) // waitAnd
 
-	_, err = job.Replan(ctx, "plan=cheapest") // ScheduleAgent(type: "CostPrior"), then reschedule
+	_, err = job.Replan(ctx, "plan=cost-prior") // ScheduleAgent(type: "CostPrior"), then reschedule
 	check(err)
 	check(job.WaitAll(ctx)) // waitAll
 	check(job.Close(ctx))
