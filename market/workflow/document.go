@@ -67,15 +67,11 @@ func explainSyntax(file string, data []byte, err error) error {
 		at.line, _ = strconv.Atoi(cmp.Or(m[1], "1"))
 		cause = cause[len(m[0]):]
 	}
-	// The parser gives no line for these.
 	number := 0
 	for line := range bytes.Lines(data) {
 		number++
-		switch {
-		case !utf8.Valid(line):
-			return place{file, number}.wrap(errors.New("this line is not UTF-8; save the file as UTF-8"))
-		case bytes.ContainsFunc(line, func(c rune) bool { return unicode.IsControl(c) && !unicode.IsSpace(c) }):
-			return place{file, number}.wrap(errors.New("this line holds a control character; remove it"))
+		if fault := hiddenFault(line, number >= at.line-1 && number <= at.line+1); fault != "" {
+			return place{file, number}.wrap(errors.New(fault))
 		}
 	}
 	if rest, ok := strings.CutPrefix(cause, "unknown anchor '"); ok {
@@ -84,6 +80,24 @@ func explainSyntax(file string, data []byte, err error) error {
 		at.line = bytes.Count(before, []byte("\n")) + 1
 	}
 	return at.wrap(fmt.Errorf(`this is not valid YAML (%.200s); indent with spaces, and quote a value that holds ": " or starts with a sign such as * or {`, cause))
+}
+
+// hiddenFault names what the parser reports with no line, or in words that do not help. Some of it is allowed in a script, and
+// so counts only near the place at which the parser stopped.
+func hiddenFault(line []byte, near bool) string {
+	switch {
+	case !utf8.Valid(line):
+		return "this line is not UTF-8; save the file as UTF-8"
+	case bytes.ContainsFunc(line, func(c rune) bool { return unicode.IsControl(c) && !unicode.IsSpace(c) }):
+		return "this line holds a control character; remove it"
+	case near && line[0] == '\t':
+		return "this line is indented with a tab, which YAML forbids; indent with spaces"
+	case near && bytes.ContainsRune(line, '\u00a0'):
+		return "this line holds a no-break space, as text from a web page may; type a plain space in its place"
+	case near && bytes.HasPrefix(line, []byte("```")):
+		return "this line is a fence of Markdown, not YAML; remove it"
+	}
+	return ""
 }
 
 func isEmpty(n *yaml.Node) bool { return n.Kind == yaml.ScalarNode && n.Value == "" && n.Style == 0 }

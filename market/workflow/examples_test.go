@@ -47,7 +47,7 @@ func TestExamples(t *testing.T) {
 						}
 					}
 					cmd := exec.Command(s.Command[0], s.Command[1:]...)
-					cmd.Dir, cmd.Env = here, append(s.Env, "PATH="+quick+":"+os.Getenv("PATH"), "SOUK_TASK="+strconv.Itoa(task))
+					cmd.Dir, cmd.Env = here, append([]string{"PATH=" + quick + ":" + os.Getenv("PATH"), "SOUK_TASK=" + strconv.Itoa(task)}, s.Env...)
 					if output, err = cmd.CombinedOutput(); (err != nil) != (s.Name == "strict") {
 						t.Fatalf("%s: %v\n%s", s.Name, err, output)
 					}
