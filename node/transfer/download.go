@@ -1,6 +1,7 @@
 package transfer
 
 import (
+	"bufio"
 	"cmp"
 	"context"
 	"errors"
@@ -17,20 +18,24 @@ import (
 
 const (
 	// window is how many files are asked for ahead of the one that is arriving. Each holds a file descriptor.
-	window = 32
-	// maxCommits is how many files are synced at once while the next ones arrive.
-	maxCommits = 4
+	window = 48
+	// Wants for files below smallFile bytes are sent wantsAtOnce at a time, which must be less than window.
+	smallFile, wantsAtOnce = 128 << 10, 16
+	// maxBatch is how many files are committed together, and how many more may arrive meanwhile.
+	maxBatch = 64
 	// roomEvery is how many bytes are written between two looks at the free space.
 	roomEvery = 16 << 20
 )
 
-// A download is one stream to a site. One goroutine asks, one receives, and a few commit.
+// A download is one stream to a site. One goroutine asks, one receives, and one commits.
 type download struct {
 	*source
 	conn  net.Conn
 	asked chan incoming
-	// finishing holds the work that need not hold up the stream. Its failures concern one file, so the rest go on.
-	finishing errgroup.Group
+	// arrived holds whole files, so that the disk does not hold up the stream.
+	arrived chan incoming
+	// refused is the first refusal. Like a failure to commit it concerns one file, so the rest go on.
+	refused error
 }
 
 // incoming is a file that this download has claimed.
@@ -57,8 +62,9 @@ func (s *source) download(ctx context.Context, refs []blob.Ref, deny func(blob.S
 	}
 	defer mesh.Abort(conn)
 
-	d := &download{source: s, conn: conn, asked: make(chan incoming, window)}
-	d.finishing.SetLimit(maxCommits)
+	d := &download{source: s, conn: conn, asked: make(chan incoming, window), arrived: make(chan incoming, maxBatch)}
+	committed := make(chan error)
+	go func() { committed <- d.commitAll() }()
 	halves, live := errgroup.WithContext(ctx)
 	context.AfterFunc(live, func() { mesh.Abort(conn) })
 	halves.Go(func() error { return d.ask(live, refs) })
@@ -67,7 +73,8 @@ func (s *source) download(ctx context.Context, refs []blob.Ref, deny func(blob.S
 	for in := range d.asked {
 		d.leave(in)
 	}
-	if unfinished := d.finishing.Wait(); err != nil || unfinished != nil {
+	close(d.arrived)
+	if unfinished := cmp.Or(<-committed, d.refused); err != nil || unfinished != nil {
 		return cmp.Or(ctx.Err(), unfinished, err)
 	}
 	return nil
@@ -76,7 +83,15 @@ func (s *source) download(ctx context.Context, refs []blob.Ref, deny func(blob.S
 // ask claims each file only as its turn comes, so that a call for one file does not wait behind a call for thousands.
 func (d *download) ask(ctx context.Context, refs []blob.Ref) error {
 	defer close(d.asked)
+	// If a write fails, receive is about to learn why, perhaps in the site's own words.
+	w, count := bufio.NewWriter(d.conn), 0
+	defer w.Flush()
 	for _, ref := range refs {
+		// Reading a large part again takes long, and receive would take that for a stall.
+		large := ref.Size >= smallFile
+		if large && w.Flush() != nil {
+			return nil
+		}
 		if !d.claim(ref.Sum) {
 			continue
 		}
@@ -96,8 +111,8 @@ func (d *download) ask(ctx context.Context, refs []blob.Ref) error {
 			d.leave(in)
 			return ctx.Err()
 		}
-		if mesh.WriteValue(d.conn, in.want) != nil {
-			return nil // receive is about to learn why, perhaps in the site's own words
+		if count++; mesh.WriteValue(w, in.want) != nil || (large || count%wantsAtOnce == 0) && w.Flush() != nil {
+			return nil
 		}
 	}
 	return nil
@@ -109,7 +124,7 @@ func (d *download) receive(deny func(blob.Sum)) error {
 		reply, err := mesh.ReadValue[answer](r, maxFrame)
 		if err == nil && reply == (answer{}) {
 			if err = d.fill(in, r); err == nil {
-				d.finishing.Go(func() error { return d.commit(in) })
+				d.arrived <- in
 				continue
 			}
 		}
@@ -120,7 +135,7 @@ func (d *download) receive(deny func(blob.Sum)) error {
 		case reply.Missing:
 			deny(in.Sum)
 		default:
-			d.finishing.Go(func() error { return fmt.Errorf("the site refused file %.12s: %.300q", in.Sum, reply.Refusal) })
+			d.refused = cmp.Or(d.refused, fmt.Errorf("the site refused file %.12s: %.300q", in.Sum, reply.Refusal))
 		}
 	}
 	return nil
@@ -140,9 +155,24 @@ func (d *download) fill(in incoming, r io.Reader) error {
 	return nil
 }
 
-func (d *download) commit(in incoming) error {
+// commitAll stores files until no more arrive, each time all that wait, and returns the first failure.
+func (d *download) commitAll() (failure error) {
+	for first := range d.arrived {
+		batch, partials := []incoming{first}, []*blob.Partial{first.partial}
+		for range len(d.arrived) {
+			in := <-d.arrived
+			batch, partials = append(batch, in), append(partials, in.partial)
+		}
+		for i, err := range blob.CommitAll(partials...) {
+			failure = cmp.Or(failure, d.settle(batch[i], err))
+		}
+	}
+	return failure
+}
+
+// settle takes the outcome of a file's commit.
+func (d *download) settle(in incoming, err error) error {
 	defer d.leave(in)
-	err := in.partial.Commit()
 	if err == nil {
 		d.credit(in.Sum)
 	} else if errors.Is(err, blob.ErrMismatch) && in.From > 0 {

@@ -47,10 +47,10 @@ func (t *Transfer) serve(from string, conn net.Conn) {
 		return
 	}
 	defer mesh.Abort(conn) // the other site ends the stream only when it has read all that it wants
-	w := bufio.NewWriterSize(conn, sendBuffer)
+	r, w := bufio.NewReader(conn), bufio.NewWriterSize(conn, sendBuffer)
 	for {
-		asked, err := mesh.ReadValue[want](conn, maxFrame)
-		if err != nil || t.send(w, asked, mayHave(asked.Sum)) != nil || w.Flush() != nil {
+		asked, err := mesh.ReadValue[want](r, maxFrame)
+		if err != nil || t.send(w, asked, mayHave(asked.Sum)) != nil || r.Buffered() == 0 && w.Flush() != nil {
 			return
 		}
 	}

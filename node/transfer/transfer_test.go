@@ -14,6 +14,7 @@ import (
 	"strings"
 	"sync"
 	"sync/atomic"
+	"syscall"
 	"testing"
 	"time"
 
@@ -92,14 +93,16 @@ func (s *site) intercept(f func(asked want, conn net.Conn) (handled bool)) {
 
 func (s *site) count() { s.intercept(func(want, net.Conn) bool { return false }) }
 
+func noise(seed int) io.Reader { return rand.NewChaCha8([32]byte{byte(seed), byte(seed >> 8)}) }
+
 func content(seed, size int) []byte {
 	data := make([]byte, size)
-	ok(rand.NewChaCha8([32]byte{byte(seed), byte(seed >> 8)}).Read(data))
+	ok(noise(seed).Read(data))
 	return data
 }
 
 func (s *site) put(seed, size int) blob.Ref {
-	return ok(s.cfg.Blobs.Put(bytes.NewReader(content(seed, size))))
+	return ok(s.cfg.Blobs.Put(io.LimitReader(noise(seed), int64(size))))
 }
 
 func (s *site) putMany(n, size int) (refs []blob.Ref) {
@@ -158,6 +161,12 @@ func TestFetchesWhatIsNotStored(t *testing.T) {
 	sink.gets("source", slices.Concat(refs, refs, []blob.Ref{{}, blob.Inline([]byte("small"))})...)
 	sink.gets("source", refs...)
 	source.sentAbout((3*window - 1) * 5000)
+}
+
+func TestManyFilesOfMixedSizes(t *testing.T) {
+	source, sink := pair(t)
+	refs := source.putMany(3*maxBatch+5, 100)
+	sink.gets("source", slices.Insert(refs, window+3, source.put(1, smallFile))...)
 }
 
 func TestMissing(t *testing.T) {
@@ -383,19 +392,29 @@ func BenchmarkFetch(b *testing.B) {
 	for _, c := range []struct {
 		name        string
 		files, size int
-	}{{"1x256MiB", 1, 256 << 20}, {"64x4MiB", 64, 4 << 20}, {"1000x20kB", 1000, 20_000}} {
+	}{{"1x1GiB", 1, 1 << 30}, {"64x4MiB", 64, 4 << 20}, {"10000x20kB", 10_000, 20_000}} {
 		b.Run(c.name, func(b *testing.B) {
 			source, sink := pair(b)
 			refs := source.putMany(c.files, c.size)
 			b.SetBytes(int64(c.files * c.size))
+			var cpu time.Duration
 			for b.Loop() {
-				sink.moves("source", refs...)
 				b.StopTimer()
-				for _, ref := range refs {
-					ok(0, os.Remove(filepath.Join(sink.dir, string(ref.Sum))))
-				}
+				// Removing files would slow the making of new ones, on some file systems.
+				sink.cfg.Blobs = ok(blob.Open(b.TempDir()))
 				b.StartTimer()
+				cpu -= cpuTime()
+				sink.moves("source", refs...)
+				cpu += cpuTime()
 			}
+			b.ReportMetric(cpu.Seconds()/float64(b.N), "cpu-s/op")
 		})
 	}
+}
+
+// cpuTime is that of both sites together.
+func cpuTime() time.Duration {
+	var used syscall.Rusage
+	ok(0, syscall.Getrusage(syscall.RUSAGE_SELF, &used))
+	return time.Duration(used.Utime.Nano() + used.Stime.Nano())
 }

@@ -134,6 +134,23 @@ func TestPartialResumes(t *testing.T) {
 	wantContent(t, s, ref, "first second")
 }
 
+func TestCommitAllJudgesEachFile(t *testing.T) {
+	s := must(Open(t.TempDir()))
+	var partials []*Partial
+	for _, name := range []string{"one", "two", "six"} {
+		p := must(s.Partial(refOf(name).Sum))
+		must(p.ReadFrom(strings.NewReader(strings.Replace(name, "two", "bad", 1))))
+		partials = append(partials, p)
+	}
+	if errs := CommitAll(partials...); errs[0] != nil || !errors.Is(errs[1], ErrMismatch) || errs[2] != nil || s.Has(refOf("two").Sum) {
+		t.Fatal(errs)
+	}
+	wantContent(t, s, refOf("six"), "six")
+	if len(s.busy)+len(must(os.ReadDir(s.partialDir()))) > 0 {
+		t.Error("a download is left over")
+	}
+}
+
 func TestSweep(t *testing.T) {
 	s := must(Open(t.TempDir()))
 	for _, name := range []string{"pin", "one", "two", "six"} {

@@ -3,9 +3,13 @@ package blob
 import (
 	"errors"
 	"io"
+	"io/fs"
 	"os"
 	"path/filepath"
+	"syscall"
 	"time"
+
+	"golang.org/x/sync/errgroup"
 )
 
 // ErrBusy says that the file is already being downloaded.
@@ -34,10 +38,14 @@ func (s *Store) Partial(sum Sum) (*Partial, error) {
 	}
 	p := &Partial{store: s, sum: sum, meter: newMeter(io.Discard)}
 	path := filepath.Join(s.partialDir(), string(sum))
-	_ = os.Chmod(path, 0o600) // A crash in Commit leaves it read-only.
+	// O_NONBLOCK spares the runtime's attempts to poll the file.
+	const flag = os.O_RDWR | os.O_APPEND | syscall.O_NONBLOCK
 	var err error
-	if p.file, err = os.OpenFile(path, os.O_RDWR|os.O_CREATE|os.O_APPEND, 0o600); err == nil {
-		err = pour(p.meter, p.file)
+	if p.file, err = os.OpenFile(path, flag|os.O_CREATE|os.O_EXCL, 0o600); errors.Is(err, fs.ErrExist) {
+		_ = os.Chmod(path, 0o600) // A crash in Commit leaves it read-only.
+		if p.file, err = os.OpenFile(path, flag, 0); err == nil {
+			err = pour(p.meter, p.file)
+		}
 	}
 	if err != nil {
 		_ = p.Close()
@@ -53,24 +61,59 @@ func (p *Partial) Size() int64 { return p.meter.size }
 // Write appends to the content.
 func (p *Partial) Write(data []byte) (int, error) { return p.meter.Write(data) }
 
-// ReadFrom appends all that r gives.
+// ReadFrom appends all that r gives. The disk starts on it at once, which leaves less for Commit to wait for.
 func (p *Partial) ReadFrom(r io.Reader) (int64, error) {
 	before := p.Size()
 	err := pour(p.meter, r)
+	startWriting(p.file, before, p.Size()-before)
 	return p.Size() - before, err
 }
 
 // Commit stores the file and closes p. Wrong content is thrown away, so that the next download starts from nothing.
-func (p *Partial) Commit() error {
+func (p *Partial) Commit() error { return CommitAll(p)[0] }
+
+// maxSyncs is how many files are synced at once, so that the disk can serve them together.
+const maxSyncs = 8
+
+// CommitAll commits downloads of one store, with less waiting than one by one, and returns the outcome of each.
+func CommitAll(partials ...*Partial) []error {
+	errs := make([]error, len(partials))
+	var syncs errgroup.Group
+	syncs.SetLimit(maxSyncs)
+	for i, p := range partials {
+		defer p.Close()
+		syncs.Go(func() error {
+			errs[i] = p.seal()
+			return nil
+		})
+	}
+	_ = syncs.Wait()
+	var moved []int
+	for i, p := range partials {
+		if errs[i] == nil {
+			if errs[i] = p.store.reveal(p.file.Name(), p.sum); errs[i] == nil {
+				moved = append(moved, i)
+			}
+		}
+	}
+	if len(moved) > 0 {
+		err := syncDir(partials[moved[0]].store.dir)
+		for _, i := range moved {
+			errs[i] = err
+		}
+	}
+	return errs
+}
+
+func (p *Partial) seal() error {
 	if p.store == nil {
 		return os.ErrClosed
 	}
-	defer p.Close()
 	if p.meter.sum() != p.sum {
 		drop(p.file)
 		return mismatch(p.sum)
 	}
-	return p.store.install(p.file, p.file.Name(), p.sum)
+	return seal(p.file)
 }
 
 // Close keeps what has been written for a later Partial. After Commit it does nothing.

@@ -90,14 +90,21 @@ func mismatch(sum Sum) error { return fmt.Errorf("file %.12s: %w", sum, ErrMisma
 
 // install makes the verified file f, which lies at path, durable and visible.
 func (s *Store) install(f *os.File, path string, sum Sum) error {
-	if err := errors.Join(f.Chmod(readOnly), f.Sync()); err != nil {
+	if err := seal(f); err != nil {
 		return err
 	}
-	s.touch(sum)
-	if err := os.Rename(path, s.path(sum)); err != nil {
+	if err := s.reveal(path, sum); err != nil {
 		return err
 	}
 	return syncDir(s.dir)
+}
+
+func seal(f *os.File) error { return errors.Join(f.Chmod(readOnly), f.Sync()) }
+
+// reveal gives a sealed file its name, which lasts once the store's folder has been synced.
+func (s *Store) reveal(path string, sum Sum) error {
+	s.touch(sum)
+	return os.Rename(path, s.path(sum))
 }
 
 func syncDir(dir string) error {
