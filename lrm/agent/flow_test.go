@@ -125,7 +125,7 @@ func TestWhatIsKeptAndWhatComesBack(t *testing.T) {
 	}
 }
 
-func TestABareSlotPassesOnWithinItsJob(t *testing.T) {
+func TestALightSlotPassesOnWithinItsJob(t *testing.T) {
 	n := begin(t, cores(1))
 	run := func(id string, step job.Step) (dir, found string) {
 		lease := n.order(step)
@@ -136,7 +136,9 @@ func TestABareSlotPassesOnWithinItsJob(t *testing.T) {
 	}
 	const look = "pwd; echo $(find .. -type f | sort)"
 	withInput := sh(look)
-	withInput.Inputs = []job.Input{file("in", "")}
+	withInput.Inputs = []job.Input{file("up/in", "")}
+	heavy := sh(look)
+	heavy.Inputs = []job.Input{{Path: "big", Mode: 0o644, Content: n.send(make([]byte, fewBytes+1))}}
 	first, _ := run("a-1", script("#!/bin/sh\npwd; echo > left"))
 	for _, c := range []struct {
 		job    string
@@ -147,7 +149,8 @@ func TestABareSlotPassesOnWithinItsJob(t *testing.T) {
 		{"a-1", script("#!/bin/sh\n" + look), true, "../script/job.sh"},
 		{"a-1", sh(look), true, ""},
 		{"a-2", sh(look), false, ""},
-		{"a-1", withInput, true, "../work/in"},
+		{"a-1", withInput, true, "../work/up/in"},
+		{"a-1", heavy, true, "../work/big"},
 		{"a-1", sh(look), false, ""},
 	} {
 		dir, found := run(c.job, c.step)

@@ -170,12 +170,12 @@ func (l *loop) start(g grant) {
 	}()
 }
 
-// slotFor prefers a slot of the same key, which has the inputs in place, and then a bare one of the same job. Otherwise
+// slotFor prefers a slot of the same key, which has the inputs in place, and then a light one of the same job. Otherwise
 // the one that has been idle longest may have to make way.
 func (l *loop) slotFor(x *lease) (chosen, stale *slot) {
 	i := slices.IndexFunc(l.idleSlots, func(s *slot) bool { return s.key == x.Key })
 	if i < 0 {
-		i = slices.IndexFunc(l.idleSlots, func(s *slot) bool { return s.job == x.Job && s.bare() })
+		i = slices.IndexFunc(l.idleSlots, func(s *slot) bool { return s.job == x.Job && s.light() })
 	}
 	if i >= 0 {
 		chosen = l.idleSlots[i]

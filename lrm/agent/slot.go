@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"log/slog"
 	"os"
+	"path"
 	"slices"
 	"time"
 
@@ -13,8 +14,8 @@ import (
 )
 
 // A slot is a place to run tasks of one key, one after another. It has its own copy of the script and the inputs, and
-// is used again only while those are as they were and no stray process can know of it. One without inputs can pass to
-// another key of the same job.
+// is used again only while those are as they were and no stray process can know of it. One whose inputs are few and small
+// can pass to another key of the same job.
 //
 //	script/NAME
 //	work/        the task's folder
@@ -34,8 +35,23 @@ type slot struct {
 
 func (s *slot) work() string { return s.dir + "/work" }
 
-// bare reports whether the task's folder holds nothing between tasks.
-func (s *slot) bare() bool { return len(s.inputs) == 1 }
+// So many files and bytes are removed, or put back, about as fast as a slot is made.
+const (
+	fewFiles = 32
+	fewBytes = 1 << 20
+)
+
+// light reports whether the slot's inputs are not worth keeping.
+func (s *slot) light() bool {
+	if len(s.inputs) > fewFiles {
+		return false
+	}
+	var size int64
+	for _, in := range s.inputs {
+		size += in.size
+	}
+	return size <= fewBytes
+}
 
 // fill makes the slot ready for a task, and notes what the task finds there.
 func (s *slot) fill(t *task) (err error) {
@@ -43,6 +59,8 @@ func (s *slot) fill(t *task) (err error) {
 	if fresh := s.inputs == nil; fresh || s.key != t.lease.Key {
 		if fresh {
 			err = s.create(t.printing)
+		} else {
+			err = s.empty()
 		}
 		if err == nil {
 			err = s.putScript(t)
@@ -73,6 +91,19 @@ func (s *slot) create(printing turns) (err error) {
 	return nil
 }
 
+// empty removes the last key's inputs.
+func (s *slot) empty() error {
+	for name := range s.inputs {
+		if name != "." && path.Dir(name) == "." {
+			if err := folder.Remove(s.work() + "/" + name); err != nil {
+				return err
+			}
+		}
+	}
+	s.inputs = map[string]stamp{".": s.inputs["."]}
+	return nil
+}
+
 // putScript replaces the last key's script, if there is one, with the task's.
 func (s *slot) putScript(t *task) (err error) {
 	if len(s.script) > 0 {
@@ -95,12 +126,9 @@ func (s *slot) putScript(t *task) (err error) {
 	return err
 }
 
-// fewFiles is how many files are removed sooner than a bare slot is made.
-const fewFiles = 32
-
 // restore takes out what one task has added, or else marks the slot as spent.
 func (s *slot) restore(added []string, intact bool) {
-	s.spent = s.spent || !intact || s.bare() && len(added) > fewFiles
+	s.spent = s.spent || !intact || len(added) > fewFiles && s.light()
 	for _, name := range slices.Backward(added) {
 		s.spent = s.spent || os.Remove(s.work()+"/"+name) != nil
 	}
