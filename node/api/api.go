@@ -39,6 +39,10 @@
 //	GET    /v1/ledger?since=TIME             one LedgerEntry a line
 //	GET    /v1/balances                      []Balance
 //	POST   /v1/balances/{site}/settle        Settlement of what the site's owner owes
+//	*      /v1/sites/{site}/...              the job, quote and file endpoints of another site of the same owner
+//
+// A request for a job of such a site is passed on to it, and so is /v1/files/{sum}?job=ID. The status is 504 while that
+// site is away.
 //
 // {job} is an id such as lyon-42, its number alone, or "last". With a suffix, as in lyon-42.7, it narrows status, tasks,
 // cancel and retry to the task with that index; lyon-42.count and lyon-42.count.7 are a step and its task. A failure has a status of 400 or more and an Error as its body: 400 and
