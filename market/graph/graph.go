@@ -66,12 +66,13 @@ func (l *Layout) ByStep(tasks span.Set) func(yield func(int, span.Set) bool) {
 // Outcome is how far a task has come.
 type Outcome uint8
 
-// The outcomes. A Dropped task was cancelled or skipped.
+// The outcomes. A Spoilt task was skipped because one that it needs failed, and a Dropped one was cancelled or not called for.
 const (
 	Idle Outcome = iota
 	Running
 	Done
 	Failed
+	Spoilt
 	Dropped
 	outcomes
 )
@@ -107,13 +108,13 @@ type tally [outcomes]int
 func (t tally) verdict(when job.Stage) Verdict {
 	over := t[Idle]+t[Running] == 0
 	switch {
-	case when == job.WhenDone && t[Failed]+t[Dropped] > 0:
+	case when == job.WhenDone && t[Failed]+t[Spoilt]+t[Dropped] > 0:
 		return Never
 	case when == job.WhenRunning && t[Running]+t[Done]+t[Failed] > 0:
 		return Go
 	case !over:
 		return Wait
-	case when == job.WhenRunning, when == job.WhenFailed && t[Failed] == 0:
+	case when == job.WhenRunning, when == job.WhenFailed && t[Failed]+t[Spoilt] == 0:
 		return Never
 	}
 	return Go
@@ -247,6 +248,22 @@ func (g *Graph) Verdict(step, task int, but *Edge) Verdict {
 		}
 	}
 	return v
+}
+
+// Skip sets the outcome of a task whose needs can never be met.
+func (g *Graph) Skip(task int) {
+	step, outcome := g.StepOf(task), Dropped
+	for _, e := range g.nodes[step].needs {
+		t := g.nodes[e.Parent].tally
+		if e.Each {
+			t = tally{}
+			t[g.outcomes[g.First(e.Parent)+task-g.First(step)]]++
+		}
+		if e.When != job.WhenFailed && t[Failed]+t[Spoilt] > 0 {
+			outcome = Spoilt
+		}
+	}
+	g.Set(task, outcome)
 }
 
 // Stirred returns, once, the tasks whose verdicts may have changed, and those that have become Idle again.

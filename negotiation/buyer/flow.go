@@ -80,6 +80,8 @@ func (b *Buyer) restoreFlow(records negotiation.Reader, j *Job) error {
 	err := j.View(j.Submitted, span.Range(0, j.Tasks)).Each(records, 0, func(t *Task) bool {
 		if outcome, ended := outcomes[t.State]; ended {
 			f.Set(t.Number, outcome)
+		} else if t.State == Skipped {
+			f.Skip(t.Number)
 		}
 		if t.Ran {
 			here := !t.Result.Stays
@@ -96,7 +98,7 @@ func (b *Buyer) restoreFlow(records negotiation.Reader, j *Job) error {
 }
 
 var outcomes = map[State]graph.Outcome{
-	Done: graph.Done, Failed: graph.Failed, Unknown: graph.Failed, Cancelled: graph.Dropped, Skipped: graph.Dropped,
+	Done: graph.Done, Failed: graph.Failed, Unknown: graph.Failed, Cancelled: graph.Dropped,
 }
 
 // batch is tasks of one step.
@@ -181,7 +183,9 @@ func (b *Buyer) sort(j *Job, tasks span.Set) {
 	skipped, j.Pending = j.Pending.split(span.Of(never...))
 	for _, lot := range skipped {
 		j.Skips = j.Skips.with(lot.Try, lot.Tasks)
-		b.mark(j, lot.Tasks, graph.Dropped)
+	}
+	for _, task := range never {
+		f.Skip(task)
 	}
 	b.changed.Add(j)
 }

@@ -263,7 +263,7 @@ func TestRetryRunsWhatFailedAndWhatDependsOnIt(t *testing.T) {
 		}
 		return time.Second, 0
 	}
-	number := laptop.begin(w.flow(step("work", 4), step("next", 4, "each work"), step("sum", 0, "next"), step("alarm", 0, "failed work"), step("tidy", 0, "ended sum")))
+	number := laptop.begin(w.flow(step("work", 4), step("next", 4, "each work"), step("sum", 0, "next"), step("alarm", 0, "failed sum"), step("tidy", 0, "ended sum")))
 	w.pass(time.Minute)
 	if v := laptop.view(number); v.State() != buyer.Failed || v.Exit() != 7 || v.Done != 8 || v.Counts()[buyer.Skipped] != 2 {
 		t.Fatalf("the job is %s with %v", v.State(), v.Counts())
