@@ -18,7 +18,8 @@ func (n *node) fetch(ctx context.Context, f negotiation.Fetch) {
 	pull := func(site string, files []blob.Ref) (missing []blob.Sum, err error) {
 		// A stream that broke is worth resuming for as long as each try gets somewhere.
 		for again := true; again; {
-			began, moved := time.Now(), int64(0)
+			var moved int64
+			began := time.Now()
 			missing, moved, err = n.files.Fetch(ctx, site, files)
 			again = err != nil && moved > 0 && site != f.Site
 			mu.Lock()

@@ -240,13 +240,14 @@ func (b *Buyer) Find(records negotiation.Reader, id job.ID, user string) (*Job, 
 		return nil, nil, err
 	}
 	step := 0
-	if id.Step != "" {
+	switch {
+	case id.Step != "":
 		if step = j.stepNamed(id.Step); step < 0 {
 			return j.component(id)
 		}
-	} else if id.HasIndex && j.Workflow {
+	case id.HasIndex && j.Workflow:
 		return nil, nil, fail(ErrNotFound, "job %s is a workflow; name a task as %[1]s.STEP.%d", j.ID, id.Index)
-	} else if !id.HasIndex {
+	case !id.HasIndex:
 		return j, span.Range(0, j.Tasks), nil
 	}
 	if !id.HasIndex {

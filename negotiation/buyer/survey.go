@@ -305,7 +305,7 @@ func (b *Buyer) placeFlow(now time.Time, j *Job, q Quote) Choice {
 	// Steps that were added, and tasks that came back, since the survey wait for the next.
 	copy(f.site, chosen.Site)
 	f.survey, f.sources, f.lines, f.parked, f.later = s, s.sources, make([]line, len(s.sources)), nil, 0
-	f.urgency = append(chosen.Urgency, make([]time.Duration, len(f.Steps)-len(chosen.Urgency))...)
+	f.urgency = slices.Concat(chosen.Urgency, make([]time.Duration, len(f.Steps)-len(chosen.Urgency)))
 	for n := len(chosen.Site); n < len(f.site); n++ {
 		f.site[n] = schedule.Nowhere
 	}
