@@ -32,6 +32,8 @@ type Load struct {
 	GPUs     int    `msgpack:"gpus"`
 	// Queued counts Souk's waiting tasks and the LRM's other waiting jobs.
 	Queued int `msgpack:"queued"`
+	// Shared is set while other users have jobs in its LRM.
+	Shared bool `msgpack:"shared,omitempty"`
 	// Price is millionths of a credit a core-hour.
 	Price int64 `msgpack:"price"`
 	// Trouble is why the site takes no work just now.

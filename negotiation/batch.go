@@ -22,6 +22,8 @@ type Batch struct {
 	Ended []uint64
 	// Urgent is false while the batch holds only results that nobody is waiting for, and so may wait for more.
 	Urgent bool
+	// Unstored, which a simulator sets once for all batches, leaves the records out.
+	Unstored bool
 }
 
 // Record is one change to the store.
@@ -101,7 +103,11 @@ const (
 func (b *Batch) Send(to string, m Message) { b.Messages = append(b.Messages, Envelope{to, m}) }
 
 // Delete adds the removal of a key.
-func (b *Batch) Delete(key string) { b.Records = append(b.Records, Record{Key: key}) }
+func (b *Batch) Delete(key string) {
+	if !b.Unstored {
+		b.Records = append(b.Records, Record{Key: key})
+	}
+}
 
 // DeleteAll adds the removal of every key with a prefix.
 func (b *Batch) DeleteAll(prefix string) {
@@ -110,7 +116,9 @@ func (b *Batch) DeleteAll(prefix string) {
 
 // Put adds a record to a batch.
 func Put[T any](b *Batch, key string, value T) {
-	b.Records = append(b.Records, Record{Key: key, Value: mustEncode(value)})
+	if !b.Unstored {
+		b.Records = append(b.Records, Record{Key: key, Value: mustEncode(value)})
+	}
 }
 
 func mustEncode[T any](value T) []byte {

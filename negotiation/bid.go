@@ -5,9 +5,11 @@ import (
 	"fmt"
 	"hash/fnv"
 	"slices"
+	"strconv"
 	"time"
 
 	"github.com/souk/souk/availability"
+	"github.com/souk/souk/availability/forecast"
 	"github.com/souk/souk/market/job"
 	"github.com/souk/souk/market/money"
 	"github.com/souk/souk/negotiation/work"
@@ -27,9 +29,21 @@ type Request struct {
 	Tasks   int        `msgpack:"tasks"`
 	// Estimate is the buyer's figure for one task at this seller, if it has one.
 	Estimate time.Duration `msgpack:"estimate,omitempty"`
+	// Forecast is how long a task that needs an allocation of its own may run, and Age how long the job has waited.
+	Forecast forecast.Sketch `msgpack:"forecast,omitempty"`
+	Age      time.Duration   `msgpack:"age,omitempty"`
 	// Describe asks for the Load of each offer.
 	Describe bool `msgpack:"describe,omitempty"`
 }
+
+// Standby says that the tasks of a request wait elsewhere, and would come at Rate if the seller called them.
+type Standby struct {
+	Request `msgpack:"request,noinline"`
+	Rate    money.Amount `msgpack:"rate,omitempty"`
+}
+
+// StandbyLasts is how long a standby holds unless it is repeated.
+const StandbyLasts = 2 * time.Hour
 
 // MaxLargest bounds Request.Largest.
 const MaxLargest = 32
@@ -66,6 +80,8 @@ type Offer struct {
 
 	Openings availability.Openings `msgpack:"openings,omitempty"`
 	TaskTime time.Duration         `msgpack:"task_time,omitempty"`
+	// StartBound, if set, is a time within which its allocations like this have started 19 times in 20.
+	StartBound time.Duration `msgpack:"start_bound,omitempty"`
 	// Guessed is set when TaskTime rests on nothing.
 	Guessed bool `msgpack:"guessed,omitempty"`
 	// Price is for a core-hour, and Rate for an hour of one task, its memory and GPUs included.
@@ -83,8 +99,10 @@ func (o *Offer) TaskCost() money.Amount { return o.Rate.Over(o.TaskTime) }
 // Digest turns some values into a name that gives none of them away.
 func Digest(values ...string) string {
 	h := fnv.New64a()
-	fmt.Fprintf(h, "%q", values)
-	return fmt.Sprintf("%016x", h.Sum64())
+	for _, v := range values {
+		_, _ = h.Write(append(strconv.AppendInt(nil, int64(len(v)), 10), ":"+v...)) // A hash takes everything.
+	}
+	return strconv.FormatUint(h.Sum64(), 16)
 }
 
 // Distinct counts each source once. Of several offers of one it keeps the cheapest, or the one in use, and of the others

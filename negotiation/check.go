@@ -18,7 +18,7 @@ import (
 // Check refuses a message that no honest site sends. The machines rely on it.
 func (m *Message) Check() error {
 	if m.Request != nil && !m.Request.sound() || m.Bid != nil && !m.Bid.sound() || m.Order != nil && !m.Order.sound() ||
-		m.Statement != nil && !m.Statement.sound() || m.Standing != nil && !m.Standing.sound() ||
+		m.Statement != nil && !m.Statement.sound() || m.Standing != nil && !m.Standing.sound() || m.Standby != nil && (!m.Standby.sound() || !amount(m.Standby.Rate)) ||
 		len(m.Catalog) > MaxCopies || slices.ContainsFunc(m.Catalog, func(c Copy) bool { return c.Check() != nil }) {
 		return errors.New("a message has a value out of range")
 	}
@@ -44,7 +44,8 @@ func (id ContractID) sound() bool {
 }
 
 func (r *Request) sound() bool {
-	return r.Origin.sound(r.Path) && count(r.Tasks) && duration(r.Estimate) && r.Bytes >= 0 && len(r.Largest) <= MaxLargest &&
+	return r.Origin.sound(r.Path) && count(r.Tasks) && duration(r.Estimate) && r.Bytes >= 0 && r.Forecast.Sound() && duration(r.Age) &&
+		len(r.Largest) <= MaxLargest &&
 		!slices.ContainsFunc(r.Largest, func(f blob.Ref) bool { return f.Check() != nil }) && r.Step.Check() == nil
 }
 
@@ -72,12 +73,12 @@ func (o *Offer) sound() bool {
 		last = p.In
 	}
 	return len(o.Openings) > 0 && len(o.Openings) <= availability.MaxOpenings && o.TaskTime > 0 && duration(o.TaskTime) &&
-		amount(o.Price) && amount(o.Rate) && (o.Load == nil || o.Load.Check() == nil && text(o.Load.Trouble))
+		duration(o.StartBound) && amount(o.Price) && amount(o.Rate) && (o.Load == nil || o.Load.Check() == nil && text(o.Load.Trouble))
 }
 
 func (t *Terms) sound() bool {
 	return t.Brief.sound(t.Path) && !t.Tasks.Empty() && t.Tasks.Within(t.Step.Tasks()) && t.Attempt >= 1 && amount(t.Rate) &&
-		count(t.Lanes) && duration(t.TaskTime) && duration(t.StartIn) && duration(t.StartWithin) && text(t.Route) &&
+		t.Forecast.Sound() && duration(t.Age) && count(t.Lanes) && duration(t.TaskTime) && duration(t.StartIn) && duration(t.StartWithin) && text(t.Route) &&
 		(t.Follows == nil || t.Route == "" && (t.Follows.As == "" || len(t.Follows.As) <= 4096 && filepath.IsLocal(t.Follows.As))) &&
 		(t.Mandate == nil || len(t.Mandate.Body)+len(t.Mandate.Signature) <= 4*job.MaxWeight)
 }
@@ -85,7 +86,7 @@ func (t *Terms) sound() bool {
 func (o *Order) sound() bool {
 	bill := o.Receipt.Bill
 	return (o.Award == nil || o.Award.sound()) && o.Contract.sound() && o.Version < math.MaxInt64 && micros(o.Cap) &&
-		o.Recall.Number < math.MaxInt32 && count(o.Recall.Count) && count(o.Lanes) && o.Cancelled.Within(job.MaxTasks) &&
+		o.Recall.Number < math.MaxInt32 && count(o.Recall.Count) && count(o.Lanes) && o.Forecast.Sound() && o.Cancelled.Within(job.MaxTasks) &&
 		o.Receipt.Entries >= 0 && bill.Attempts >= 0 && micros(bill.Micros) && amount(bill.Charge)
 }
 

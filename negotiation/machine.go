@@ -2,10 +2,10 @@ package negotiation
 
 import (
 	"cmp"
-	"fmt"
 	"maps"
 	"math"
 	"slices"
+	"strconv"
 	"time"
 
 	"github.com/souk/souk/availability"
@@ -115,7 +115,13 @@ func Takes(bytes int64, speed float64) time.Duration {
 
 // Key is a contract's part of a record's key. Peer is the other party.
 func (id ContractID) Key(peer string) string {
-	return fmt.Sprintf("%s/%s/%012d", peer, id.Epoch, id.Number)
+	return peer + "/" + id.Epoch + "/" + Padded(uint64(id.Number))
+}
+
+// Padded writes a number so that keys sort by it.
+func Padded(n uint64) string {
+	digits := strconv.FormatUint(n, 10)
+	return "000000000000"[min(len(digits), 12):] + digits
 }
 
 // Dirty is a list of things to see to at the end of a batch, each once and in the order in which they were added.

@@ -17,6 +17,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/souk/souk/availability/forecast"
 	"github.com/souk/souk/market/access"
 	"github.com/souk/souk/market/ledger"
 	"github.com/souk/souk/market/money"
@@ -37,7 +38,11 @@ type Message struct {
 	// Keeping says that a seller keeps files for a job. Release is the buyer's word, asked for or not, that it need not.
 	Keeping *JobRef `msgpack:"keeping,omitempty"`
 	Release *JobRef `msgpack:"release,omitempty"`
-	Catalog []Copy  `msgpack:"catalog,omitempty"`
+	// Standby is soft state, which StandDown ends. Call is the seller's word that it has room now.
+	Standby   *Standby `msgpack:"standby,omitempty"`
+	StandDown *JobRef  `msgpack:"stand_down,omitempty"`
+	Call      *JobRef  `msgpack:"call,omitempty"`
+	Catalog   []Copy   `msgpack:"catalog,omitempty"`
 }
 
 // JobRef names a job at a given buyer.
@@ -95,6 +100,9 @@ type Terms struct {
 	// Tasks may start from StartIn after the award until StartWithin after it, or if that is zero for ever.
 	StartIn     time.Duration `msgpack:"start_in,omitempty"`
 	StartWithin time.Duration `msgpack:"start_within,omitempty"`
+	// Forecast and Age are as in a request.
+	Forecast forecast.Sketch `msgpack:"forecast,omitempty"`
+	Age      time.Duration   `msgpack:"age,omitempty"`
 	// Urgency orders the contracts of one job: the highest goes first.
 	Urgency time.Duration `msgpack:"urgency,omitempty"`
 	Follows *Follows      `msgpack:"follows,omitempty"`
@@ -152,6 +160,8 @@ type Order struct {
 	// Cap is the most task time, in microseconds, that may be billed in all; money.Forever is no limit. Being a time, it
 	// passes through subcontractors unchanged.
 	Cap int64 `msgpack:"cap"`
+	// Forecast, if set, replaces that of the terms.
+	Forecast forecast.Sketch `msgpack:"forecast,omitempty"`
 	// Suspended freezes the running tasks and starts no others.
 	Suspended bool `msgpack:"suspended,omitempty"`
 	// Lanes, if set, replaces that of the terms. It only rises.
@@ -186,6 +196,8 @@ type Statement struct {
 	// Entries are numbered from 0, and these start at From.
 	From    int     `msgpack:"from,omitempty"`
 	Entries []Entry `msgpack:"entries,omitempty"`
+	// Stuck is set while tasks that need allocations of their own cannot have them.
+	Stuck bool `msgpack:"stuck,omitempty"`
 	// Running and Waits are for people to read, and may be stale.
 	Running []Started `msgpack:"running,omitempty"`
 	Waits   string    `msgpack:"waits,omitempty"`

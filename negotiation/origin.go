@@ -2,8 +2,8 @@ package negotiation
 
 import (
 	"errors"
-	"fmt"
 	"slices"
+	"strconv"
 
 	"github.com/souk/souk/market/job"
 	"github.com/souk/souk/store/codec"
@@ -23,7 +23,7 @@ type Origin struct {
 }
 
 // Key is the same for all requests and contracts of one job, whichever way they came.
-func (o *Origin) Key() string { return fmt.Sprintf("%s/%s/%d", o.Site, o.Epoch, o.Job) }
+func (o *Origin) Key() string { return o.Site + "/" + o.Epoch + "/" + strconv.FormatUint(o.Job, 10) }
 
 // Path is the subcontractors that a job has passed through, in order.
 type Path []string

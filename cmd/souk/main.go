@@ -108,6 +108,9 @@ func (c *cli) root() *cobra.Command {
 		c.access(),
 		c.ledger(),
 	)
+	group(root, "Asking what if:",
+		c.sim(),
+	)
 	root.AddCommand(c.version())
 	root.AddCommand(c.agent())
 	return root

@@ -315,6 +315,9 @@ func writeExplanation(w io.Writer, e api.Explanation) {
 	t.field("State", string(e.State))
 	t.field("Plan", e.Plan)
 	t.field("Why", e.Summary)
+	if e.Forecast != "" {
+		t.field("Forecast", e.Forecast)
+	}
 	t.end()
 	if len(e.Sites) == 0 {
 		return

@@ -43,3 +43,11 @@ func (s *Step) LacksData(site string) string {
 	}
 	return ""
 }
+
+// Identity is the words by which two steps are known to run the same thing.
+func (s *Step) Identity() []string {
+	if s.Script == nil {
+		return s.Command
+	}
+	return append([]string{string(s.Script.Body.Sum), string(s.Script.Body.Data)}, s.Command...)
+}

@@ -62,7 +62,7 @@ func MenuOf(frontier []Plan, t Taste, follow func(Goal) (Plan, bool)) Menu {
 	name(knee, Balanced, balanced)
 	name(len(frontier)-1, Cheapest, Goal{})
 
-	rules := []Ranking{{Name: HEFT}, {Name: PerformancePrior}, {Name: CostPrior}, {Name: RoundRobin}, {Name: MasterWorker}}
+	rules := []Ranking{{Name: HEFT}, {Name: PerformancePrior}, {Name: CostPrior}, {Name: RoundRobin}, {Name: MasterWorker}, {Name: ADJSA}}
 	if t.Ranks {
 		rules = append(rules, Ranking{Name: Ranked})
 	}

@@ -12,6 +12,7 @@ const (
 	Fastest          = "fastest"
 	Balanced         = "balanced"
 	Cheapest         = "cheapest"
+	ADJSA            = "adjsa"
 	PerformancePrior = "performance-prior"
 	CostPrior        = "cost-prior"
 	RoundRobin       = "round-robin"
@@ -23,7 +24,7 @@ const (
 )
 
 // Names lists the plans that every job has.
-var Names = []string{Fastest, Balanced, Cheapest, PerformancePrior, CostPrior, RoundRobin, MasterWorker, HEFT}
+var Names = []string{Fastest, Balanced, Cheapest, PerformancePrior, CostPrior, RoundRobin, MasterWorker, HEFT, ADJSA}
 
 // Ranking is a plan of the user's own: each site in turn gets one task for each of its slots.
 type Ranking struct {

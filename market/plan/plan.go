@@ -22,6 +22,8 @@ type Offer struct {
 	Site  string
 	Price money.Amount
 	Rank  float64
+	// Worth is by ADJSA's measure.
+	Worth float64
 }
 
 // Plan gives Tasks[i] tasks to offer i.
@@ -65,6 +67,13 @@ func earliest(n int, offers ...Offer) time.Duration {
 			done += o.capacity(t, n)
 		}
 		return done >= n
+	}
+	if n == 1 {
+		first := never
+		for _, o := range offers {
+			first = min(first, o.next(0))
+		}
+		return first
 	}
 	bound := time.Second
 	for !enough(bound) {

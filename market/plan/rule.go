@@ -23,6 +23,8 @@ func byRule(name string, sites []string, offers []Offer, n int) (Plan, bool) {
 		helping = func(Offer) int { return 1 }
 	case PerformancePrior:
 		by(func(a, b Offer) int { return cmp.Compare(a.TaskTime, b.TaskTime) })
+	case ADJSA:
+		by(func(a, b Offer) int { return cmp.Compare(b.Worth, a.Worth) })
 	case CostPrior:
 		by(func(a, b Offer) int { return cmp.Compare(a.Price, b.Price) })
 	case Ranked:

@@ -25,8 +25,20 @@ func (g *graph) leader(i int) int {
 	return leader
 }
 
-// chain ties steps to their leaders, or with unbranched only those that have no sibling. It returns nil if none is tied.
-func (g *graph) chain(unbranched bool) *chains {
+// tying says which steps stay with their leaders. Each includes the one before.
+type tying int
+
+const (
+	shortSteps tying = iota
+	onlyChildren
+	everyStep
+)
+
+// short reports whether moving a step's tasks would waste over a tenth of their time, which a busy grid cannot spare.
+func (g *graph) short(i int) bool { return g.mean[i] < 10*float64(g.SetUp) }
+
+// chain ties steps to their leaders. It returns nil if none is tied.
+func (g *graph) chain(which tying) *chains {
 	c := &chains{leader: make([]int32, len(g.Steps))}
 	followers := make([]int32, len(g.Steps))
 	for i := range g.Steps {
@@ -35,7 +47,10 @@ func (g *graph) chain(unbranched bool) *chains {
 		}
 	}
 	for i, l := range c.leader {
-		if l >= 0 && (g.over[i] || unbranched && followers[l] > 1) {
+		if l < 0 {
+			continue
+		}
+		if tied := which == everyStep || which == onlyChildren && followers[l] == 1 || g.short(i); !tied || g.over[i] {
 			c.leader[i] = -1
 		}
 	}

@@ -76,7 +76,9 @@ func newGraph(p *Problem) *graph {
 	g.urgency = g.ranks(func(i int) float64 { return g.mean[i] }, func(_ int, n *Need) float64 { return g.meanTransfer(n) })
 	g.classic = method{order: byRank(g.urgency)}
 	if p.Granularity == job.Sequential {
-		g.classic.chains = g.chain(false)
+		g.classic.chains = g.chain(everyStep)
+	} else if p.Granularity == job.Adaptive && p.SetUp > 0 {
+		g.classic.chains = g.chain(shortSteps)
 	}
 	return g
 }

@@ -23,6 +23,9 @@ type Problem struct {
 	// buyer. With no bytes it is the delay of telling one site that a task has ended at another.
 	Transfer    func(from, to int, bytes int64) time.Duration
 	Granularity job.Granularity
+	// SetUp is how long a task holds cores to no purpose if it runs away from the task that it follows. No time in a
+	// schedule includes it, but Adaptive keeps in place the tasks that are too short to be worth that waste.
+	SetUp time.Duration
 }
 
 // Nowhere is no site of the problem.
@@ -36,6 +39,7 @@ type Site struct {
 	Name  string
 	Price money.Amount
 	Rank  float64
+	Worth float64
 }
 
 // Step is some equal tasks.

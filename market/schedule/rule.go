@@ -29,6 +29,8 @@ func (g *graph) byRule(goal plan.Goal) *draft {
 		r.inTurn = true
 	case plan.PerformancePrior:
 		r.prefer = func(runs []Run, a, b int) int { return cmp.Compare(runs[a].Time, runs[b].Time) }
+	case plan.ADJSA:
+		r.prefer = func(_ []Run, a, b int) int { return cmp.Compare(g.Sites[b].Worth, g.Sites[a].Worth) }
 	case plan.CostPrior:
 		r.prefer = func(_ []Run, a, b int) int { return cmp.Compare(g.Sites[a].Price, g.Sites[b].Price) }
 	case plan.Ranked:

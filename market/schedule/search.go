@@ -57,7 +57,7 @@ func (g *graph) improve(best *draft, effort int, compare func(a, b *draft) int) 
 	base := best.method
 	forms := []*chains{base.chains}
 	if g.Granularity == job.Adaptive {
-		if base.chains = g.chain(false); base.chains != nil {
+		if base.chains = g.chain(everyStep); base.chains != nil {
 			best = slices.MinFunc([]*draft{g.draw(base), best}, compare)
 			forms = append(forms, base.chains)
 		}
@@ -66,7 +66,7 @@ func (g *graph) improve(best *draft, effort int, compare func(a, b *draft) int) 
 		return best
 	}
 	if len(forms) > 1 {
-		if c := g.chain(true); c != nil && !slices.Equal(c.leader, base.chains.leader) {
+		if c := g.chain(onlyChildren); c != nil && !slices.Equal(c.leader, base.chains.leader) {
 			forms = append(forms, c)
 		}
 	}

@@ -37,7 +37,7 @@ const (
 	ownedKey = "buyer/owned/"
 )
 
-func key(prefix string, job uint64) string { return fmt.Sprintf("%s%012d", prefix, job) }
+func key(prefix string, job uint64) string { return prefix + negotiation.Padded(job) }
 
 // Buyer is one site's buying side.
 type Buyer struct {
@@ -54,6 +54,10 @@ type Buyer struct {
 	looked    time.Time
 	// retryable has the end of each workflow that did not succeed, for which sellers go on keeping files.
 	retryable map[string]time.Time
+
+	lessons lessons
+	// stuck has each user's jobs that wait for allocations of their own.
+	stuck map[string]map[uint64]*Job
 
 	jobs map[uint64]*Job
 	// gated is the jobs that wait for others, oldest first.
@@ -78,7 +82,8 @@ type Buyer struct {
 func Open(desk *partner.Desk, lostAfter time.Duration, records negotiation.Reader) (b *Buyer, err error) {
 	b = &Buyer{
 		Context: desk.Context, desk: desk, jobs: map[uint64]*Job{}, contracts: map[string]*contract{},
-		rounds: map[int64]*round{}, lag: map[string]time.Duration{}, lostAfter: lostAfter, away: map[string]time.Duration{},
+		rounds: map[int64]*round{}, lag: map[string]time.Duration{}, lostAfter: lostAfter,
+		stuck: map[string]map[uint64]*Job{}, away: map[string]time.Duration{},
 	}
 	if _, err = negotiation.Get(records, countKey, &b.submitted); err != nil {
 		return nil, err
@@ -87,6 +92,9 @@ func Open(desk *partner.Desk, lostAfter time.Duration, records negotiation.Reade
 		return nil, err
 	}
 	if b.spent, err = negotiation.Load[money.Amount](records, spentKey); err != nil {
+		return nil, err
+	}
+	if err = b.lessons.load(records); err != nil {
 		return nil, err
 	}
 	if b.retryable, err = negotiation.Load[time.Time](records, retryableKey); err != nil {
@@ -128,13 +136,19 @@ func (b *Buyer) Reached(now time.Time, seller string) {
 			b.news.Add(c)
 		}
 	}
+	for _, j := range b.sortedJobs() {
+		if len(j.standing.sites) > 0 {
+			// The site may be new, or have forgotten who stands by.
+			b.want(j)
+		}
+	}
 	b.Opportunity(now)
 }
 
 // Opportunity tells the buyer that some site has more to offer than before.
 func (b *Buyer) Opportunity(now time.Time) {
 	for _, j := range b.sortedJobs() {
-		if j.placeable() {
+		if j.placeable() && len(j.standing.sites) == 0 {
 			b.Clock.SetBy(&j.review, later(now, j.reviewed.Add(max(minReview, j.flow.effort()))))
 		}
 		b.unpark(j)
@@ -184,6 +198,7 @@ func (b *Buyer) Flush(now time.Time) {
 			b.reconsider(now, j)
 		}
 	}
+	b.lessons.store(&b.Out)
 	for c := range b.amended.Drain {
 		if b.contracts[c.key()] == c {
 			negotiation.Put(&b.Out, contractsKey+c.key(), c)

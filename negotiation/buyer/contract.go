@@ -63,6 +63,7 @@ type contract struct {
 	job     *Job
 	running []negotiation.Started
 	waits   string
+	stuck   bool
 	// arrived is the entries after the last one received, which wait for their files. The first fetching of them are
 	// being fetched.
 	arrived  []negotiation.Entry
@@ -164,9 +165,16 @@ func (b *Buyer) order(now time.Time, c *contract) {
 			Brief: b.brief(c), Route: c.Route, Tasks: c.Open.Shift(-c.Base), Attempt: c.Try.Attempt, Rate: c.Rate, TaskTime: c.TaskTime, Lanes: c.Lanes,
 			Urgency: c.Urgency, Follows: c.Follows,
 		}
+		if step := c.step(); step.Batch.Own {
+			j.standing.told = b.lessons.foresee(j.User, step)
+			o.Award.Forecast, o.Award.Age = j.standing.told, j.age(now)
+		}
 		if o.Award.SetPeriod(now, c.Period); c.Route != "" {
 			o.Award.Seal(b.Notary)
 		}
+	}
+	if c.stuck && c.job != nil {
+		o.Forecast = c.job.standing.told
 	}
 	b.Out.Send(c.Seller, negotiation.Message{Order: o})
 	b.Clock.Set(&c.resend, now.Add(negotiation.Resend(c.repeats)))
@@ -191,14 +199,19 @@ func (b *Buyer) Statement(now time.Time, seller string, s *negotiation.Statement
 	}
 	if s.Heard >= c.Version && !c.Open.Empty() {
 		c.repeats = 0
-		b.Clock.Set(&c.resend, now.Add(negotiation.Pulse))
+		pulse := negotiation.Pulse
+		if c.Cap.Limit >= money.Forever && (s.Stuck || len(s.Running) == c.Open.Len()) {
+			// Nothing hangs on the next word but results, which the seller repeats.
+			pulse *= 60 * 6
+		}
+		b.Clock.Set(&c.resend, now.Add(pulse))
 	}
 	if len(s.Entries) > 0 && s.From < c.Receipt.Entries {
 		b.news.Add(c)
 	}
 	b.capHeard(c, s)
 	s = s.Shift(c.Base)
-	c.running, c.waits, c.heard = s.Running, s.Waits, max(c.heard, s.Heard)
+	c.running, c.waits, c.stuck, c.heard = s.Running, s.Waits, s.Stuck, max(c.heard, s.Heard)
 	weight := 0
 	for i := range c.arrived {
 		weight += c.arrived[i].Weight()
@@ -206,7 +219,9 @@ func (b *Buyer) Statement(now time.Time, seller string, s *negotiation.Statement
 	if skip := c.Receipt.Entries + len(c.arrived) - s.From; skip >= 0 && skip < len(s.Entries) && weight < negotiation.MaxUnfetched {
 		c.arrived = append(c.arrived, s.Entries[skip:]...)
 	}
-	b.receive(now, c, 0)
+	if b.receive(now, c, 0); c.job != nil {
+		b.standBy(now, c.job, false)
+	}
 }
 
 // receive accepts the first fetched entries that have arrived and any that follow with no files, and fetches for the
@@ -221,7 +236,7 @@ func (b *Buyer) receive(now time.Time, c *contract, fetched int) {
 	}
 	c.running = slices.DeleteFunc(slices.Clone(c.running), func(r negotiation.Started) bool { return !c.Open.Has(r.Task) })
 	if len(c.running) > 0 {
-		b.started(now, c.job)
+		b.started(now, c.job, 0)
 	}
 	for _, r := range c.running {
 		b.mark(c.job, one(r.Task), graph.Running)

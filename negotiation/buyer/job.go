@@ -5,8 +5,10 @@ import (
 	"fmt"
 	"path"
 	"slices"
+	"strconv"
 	"time"
 
+	"github.com/souk/souk/availability/forecast"
 	"github.com/souk/souk/market/graph"
 	"github.com/souk/souk/market/job"
 	"github.com/souk/souk/market/ledger"
@@ -41,8 +43,11 @@ type Job struct {
 	Ceiling money.Amount `msgpack:"ceiling,omitempty"`
 	Trial   Trial        `msgpack:"trial,omitempty"`
 	// Gates are the dependencies that it waits for.
-	Gates   []Gate `msgpack:"gates,omitempty"`
-	Started bool   `msgpack:"started,omitempty"`
+	Gates    []Gate    `msgpack:"gates,omitempty"`
+	Foreseen *Foreseen `msgpack:"foreseen,omitempty"`
+	// Waited is how long it was until a task had Started.
+	Waited  time.Duration `msgpack:"waited,omitempty"`
+	Started bool          `msgpack:"started,omitempty"`
 	// Stopping is set once the whole job has been cancelled.
 	Stopping  bool `msgpack:"stopping,omitempty"`
 	Suspended bool `msgpack:"suspended,omitempty"`
@@ -87,7 +92,8 @@ type Job struct {
 	again bool
 	quote Quote
 	// due is when the last plan said that the job would end, if that was more than a guess.
-	due time.Time
+	due      time.Time
+	standing standing
 	// tried is when its test jobs were awarded.
 	tried   time.Time
 	shunned map[string]shun
@@ -97,6 +103,8 @@ type Job struct {
 type Tally struct {
 	Done int         `msgpack:"done,omitempty"`
 	Bill ledger.Bill `msgpack:"bill"`
+	// Recent is the running estimate that the plan adjsa goes by.
+	Recent forecast.ADJSA `msgpack:"recent"`
 }
 
 // Try is a task's next attempt, and the failures and losses since it was submitted or retried by hand.
@@ -272,7 +280,7 @@ func (b *Buyer) Submit(now time.Time, records negotiation.Reader, spec job.Spec,
 	} else {
 		j.Array = len(steps[0].Array) > 0
 	}
-	j.ID = fmt.Sprintf("%s-%d", b.Site, j.Number)
+	j.ID = b.Site + "-" + strconv.FormatUint(j.Number, 10)
 	if err := b.setGates(records, j); err != nil {
 		return nil, err
 	}
@@ -353,6 +361,7 @@ func (b *Buyer) progressed(now time.Time, j *Job) {
 		return
 	}
 	b.endFlow(now, j)
+	b.standDown(j, nil)
 	j.Ended, j.Suspended, j.LastQuote, b.Out.Urgent = now, false, j.quote.abridged(), true
 	b.Clock.Clear(&j.review)
 	b.Out.Delete(key(liveKey, j.Number))

@@ -113,7 +113,10 @@ func (b *Buyer) reconsider(now time.Time, j *Job) {
 	case j.round != nil:
 		j.again = true
 	case tasks == 0:
-		b.Clock.SetBy(&j.review, now.Add(maxReview))
+		b.standBy(now, j, false)
+		if !j.standsBy() {
+			b.Clock.SetBy(&j.review, now.Add(maxReview))
+		}
 	default:
 		r := &round{job: j, spec: &j.spec, policy: j.policy}
 		r.done = func(now time.Time, q Quote) {
@@ -152,6 +155,7 @@ func (b *Buyer) place(now time.Time, j *Job, q Quote) (chosen Choice) {
 		return chosen
 	}
 	b.repair(now, j, q)
+	defer b.standBy(now, j, true)
 	ceiling, first := j.Ceiling, j.Goal == nil
 	if first {
 		ceiling = money.Max
@@ -183,7 +187,7 @@ func (b *Buyer) place(now time.Time, j *Job, q Quote) (chosen Choice) {
 		stranded -= inForce[i]
 	}
 	chosen = Choice{bids, plan.Evaluate(offers, inForce)}
-	if first || stranded > j.Pending.Len() || j.Goal.Prefers(best, chosen.Plan, q.limits) {
+	if first || stranded > j.Pending.Len() || len(j.standing.sites) == 0 && j.Goal.Prefers(best, chosen.Plan, q.limits) {
 		chosen.Plan = best
 		for i, a := range bids {
 			held[a.source()] -= best.Tasks[i]
@@ -270,7 +274,9 @@ func (b *Buyer) choose(j *Job, q Quote, bids []Answer, offers []plan.Offer, n in
 }
 
 func (b *Buyer) setGoal(j *Job, goal plan.Goal, first Choice) {
-	j.Goal, j.Ceiling = &goal, 0
+	if j.Goal, j.Ceiling = &goal, 0; j.Foreseen == nil && !j.Started {
+		j.Foreseen = foreseen(first)
+	}
 	for k, n := range first.Tasks {
 		if n > 0 {
 			j.Ceiling = max(j.Ceiling, first.Bids[k].Price)
@@ -305,6 +311,11 @@ func (b *Buyer) reviewLater(now time.Time, j *Job) {
 		wait = min(wait, left/4)
 	}
 	at := now.Add(max(min(max(wait, minReview), maxReview), j.flow.effort()))
+	if j.standsBy() && j.stuck() != nil && len(j.Pending) == 0 {
+		at = now.Add(negotiation.StandbyLasts / 4)
+	} else if j.standsBy() && len(j.Pending) == 0 {
+		at = later(at, now.Add(maxReview/3))
+	}
 	if begins, _ := j.spec.Opens(now); begins.After(now) && begins.Before(at) {
 		at = begins
 	}

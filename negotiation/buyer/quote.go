@@ -36,6 +36,9 @@ type Answer struct {
 	Site              string `msgpack:"site"`
 	Epoch             string `msgpack:"epoch,omitempty"`
 	negotiation.Offer `msgpack:"offer,noinline"`
+	// Reliability is the share of this buyer's attempts that the site has lately seen through.
+	Reliability float64 `msgpack:"reliability,omitempty"`
+	worth       float64
 	// rank is the user's liking for it, and barred whether the user's policy rules it out.
 	rank   float64
 	barred bool
@@ -68,6 +71,9 @@ func (b *Buyer) newQuote(now time.Time, r *round) Quote {
 			q.Bids = append(q.Bids, *a)
 		}
 	}
+	if r.step.Batch.Own && r.tasks == 1 {
+		slices.SortStableFunc(q.Bids, func(x, y Answer) int { return cmp.Compare(b.reluctance(x.Site), b.reluctance(y.Site)) })
+	}
 	var known []time.Duration
 	for _, a := range q.Bids {
 		if !a.Guessed {
@@ -82,6 +88,20 @@ func (b *Buyer) newQuote(now time.Time, r *round) Quote {
 		}
 	}
 	return q
+}
+
+// reluctance decides between sites that would start a task equally soon. The smallest takes it, which keeps the room at
+// large ones for wide jobs; but that would crowd out a small cluster's other users, so those with a queue come last, and
+// this site first if it has such users.
+func (b *Buyer) reluctance(site string) int {
+	switch load := b.Reports[site].Load; {
+	case load.Shared && load.Queued > 0:
+		return 1<<41 + load.CPUs
+	case load.Shared && site == b.Site:
+		return -1
+	default:
+		return load.CPUs
+	}
 }
 
 // abridged is small enough to keep with every job, however large the grid.
@@ -130,6 +150,9 @@ func (q Quote) noOffer() string {
 
 // avoiding turns the bids of some sites into refusals, unless no bid would be left.
 func (q Quote) avoiding(avoid func(site string) bool) Quote {
+	if !slices.ContainsFunc(q.Bids, func(a Answer) bool { return avoid(a.Site) }) {
+		return q
+	}
 	others := q
 	others.Bids, others.Refusals = nil, slices.Clone(q.Refusals)
 	for _, a := range q.Bids {
@@ -173,7 +196,9 @@ func (q Quote) offersUpTo(price money.Amount) ([]Answer, []plan.Offer) {
 	}
 	offers := make([]plan.Offer, len(bids))
 	for i, a := range bids {
-		offers[i] = plan.Offer{Openings: a.Openings, TaskTime: a.TaskTime, TaskCost: a.TaskCost(), Site: a.Site, Price: a.Price, Rank: a.rank}
+		// A lost attempt costs its time again, though not its price.
+		takes := time.Duration(float64(a.TaskTime) / max(a.Reliability, 0.1))
+		offers[i] = plan.Offer{Openings: a.Openings, TaskTime: takes, Worth: a.worth, TaskCost: a.TaskCost(), Site: a.Site, Price: a.Price, Rank: a.rank}
 	}
 	return bids, offers
 }

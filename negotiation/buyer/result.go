@@ -26,7 +26,9 @@ type Record struct {
 	Returns bool `msgpack:"returns,omitempty"`
 }
 
-func taskKey(job uint64, task int) string { return fmt.Sprintf("%s%012d/%08d", tasksKey, job, task) }
+func taskKey(job uint64, task int) string {
+	return key(tasksKey, job) + "/" + negotiation.Padded(uint64(task))[4:]
+}
 
 // accept applies an entry. Whatever in it is not open in the contract is stale or false, and is ignored.
 func (b *Buyer) accept(now time.Time, c *contract, e *negotiation.Entry) {
@@ -61,6 +63,10 @@ func (b *Buyer) accept(now time.Time, c *contract, e *negotiation.Entry) {
 		b.Out.Urgent = true
 		b.unfunded.Add(j)
 		b.unpark(j)
+		b.learn(now, c)
+	}
+	if b.answerCall(now, j) {
+		return
 	}
 	b.stir(j)
 	b.progressed(now, j)
@@ -70,9 +76,10 @@ func (b *Buyer) accept(now time.Time, c *contract, e *negotiation.Entry) {
 	}
 }
 
-func (b *Buyer) started(now time.Time, j *Job) {
+// started notes that a task has run for so long.
+func (b *Buyer) started(now time.Time, j *Job, ran time.Duration) {
 	if !j.Started {
-		j.Started = true
+		j.Started, j.Waited = true, max(now.Sub(j.Submitted)-ran, 0)
 		b.changed.Add(j)
 		b.announce(now, j)
 	}
@@ -80,7 +87,7 @@ func (b *Buyer) started(now time.Time, j *Job) {
 
 func (b *Buyer) result(now time.Time, c *contract, r work.Result) {
 	j, task, cancelled := c.job, span.Range(r.Task, r.Task+1), c.Cancelled.Has(r.Task)
-	b.started(now, j)
+	b.started(now, j, r.Took)
 	if r.Stays && b.Foreign(c.Seller) {
 		r = work.Result{Task: r.Task, Outcome: work.Lost, Exit: 1, Note: "it did not hand over the task's files"}
 	}
@@ -96,6 +103,8 @@ func (b *Buyer) result(now time.Time, c *contract, r work.Result) {
 	charged := tally.Bill.Charge.Plus(c.Receipt.Bill.Charge - before)
 	tally.Bill = tally.Bill.Add(r.Took, 0)
 	tally.Bill.Charge = charged
+	tally.Recent.Observe(r.Took)
+	b.lessons.attempted(now, c.Seller, true)
 
 	next := Try{c.Try.Attempt + 1, c.Try.Failures + 1, c.Try.Losses}
 	state := Failed
@@ -132,6 +141,7 @@ func (b *Buyer) result(now time.Time, c *contract, r work.Result) {
 // for a task that runs again only if it came from the agent.
 func (b *Buyer) lose(now time.Time, c *contract, tasks span.Set, r work.Result, fromAgent bool) {
 	j := c.job
+	b.lessons.attempted(now, c.Seller, false)
 	j.shun(now, c.Seller, "it lost tasks: "+r.Note)
 	j.doubt(now, c.Seller)
 	next := Try{c.Try.Attempt + 1, c.Try.Failures, c.Try.Losses + 1}

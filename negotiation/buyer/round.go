@@ -7,6 +7,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/souk/souk/availability/forecast"
 	"github.com/souk/souk/market/job"
 	"github.com/souk/souk/market/plan"
 	"github.com/souk/souk/market/policy"
@@ -143,10 +144,10 @@ func (b *Buyer) promise(r *round, x, y string) int {
 	return cmp.Or(involved(x)-involved(y), room, price)
 }
 
-// ask sends the request to the next panel of sites, or ends the round if there are none.
-func (b *Buyer) ask(now time.Time, r *round) {
-	asking := negotiation.Request{Round: r.id, Origin: b.origin(0, r.spec, r.policy), Step: *r.step, Tasks: r.tasks, Describe: r.policy.Judges()}
-	step := &asking.Step
+// request describes a step to a site. J is nil for a job that does not exist yet.
+func (b *Buyer) request(now time.Time, number uint64, spec *job.Spec, p *policy.Policy, of *job.Step, j *Job, site string) negotiation.Request {
+	r := negotiation.Request{Origin: b.origin(number, spec, p), Step: *of, Describe: p.Judges()}
+	step := &r.Step
 	if step.Each, step.Needs, step.Sites, step.Require = nil, nil, nil, ""; step.Name != "" {
 		// The planner counts their transfer, step by step.
 		step.Inputs = nil
@@ -154,17 +155,45 @@ func (b *Buyer) ask(now time.Time, r *round) {
 	files := step.Files()
 	slices.SortFunc(files, func(x, y blob.Ref) int { return cmp.Compare(y.Size, x.Size) })
 	for _, f := range files {
-		asking.Bytes += f.Size
+		r.Bytes += f.Size
 	}
-	asking.Largest, step.Inputs, step.Lines = files[:min(len(files), negotiation.MaxLargest)], nil, blob.Ref{}
+	r.Largest, step.Inputs, step.Lines = files[:min(len(files), negotiation.MaxLargest)], nil, blob.Ref{}
+	if b.Foreign(site) {
+		step.Env = nil
+	}
+	if of.Name == "" {
+		r.Estimate = b.lessons.expect(spec.User, of)
+	}
+	if of.Batch.Own {
+		r.Forecast, r.Age = b.lessons.foresee(spec.User, of), j.age(now)
+	}
+	return r
+}
+
+// age is how long a job, which may be nil, has been free to start.
+func (j *Job) age(now time.Time) time.Duration {
+	if j == nil {
+		return 0
+	}
+	return min(max(now.Sub(later(j.Submitted, j.spec.Begin)), 0), negotiation.MaxDuration)
+}
+
+// ask sends the request to the next panel of sites, or ends the round if there are none.
+func (b *Buyer) ask(now time.Time, r *round) {
+	var number uint64
+	if r.job != nil {
+		number = r.job.Number
+	}
+	asking := b.request(now, number, r.spec, r.policy, r.step, r.job, b.Site)
+	asking.Round, asking.Tasks = r.id, r.tasks
 	r.asked = now
-	for free := 0; len(r.spare) > 0 && (r.thorough || len(r.awaited) < panel || free < r.tasks*step.Need.CPUs); {
+	for free := 0; len(r.spare) > 0 && (r.thorough || len(r.awaited) < panel || free < r.tasks*r.step.Need.CPUs); {
 		site := r.spare[0]
 		r.awaited, r.spare = append(r.awaited, site), r.spare[1:]
 		free += b.Reports[site].Load.FreeCPUs
 		request := new(asking)
-		if r.job != nil {
-			request.Origin.Job, request.Estimate = r.job.Number, r.job.measured(site)
+		if request.Estimate = b.lessons.at(site, request.Estimate); r.job != nil {
+			request.Estimate = cmp.Or(r.job.measured(site), request.Estimate)
 		}
 		if b.Foreign(site) {
 			// It may hold secrets, which a partner gets only with an award.
@@ -201,6 +230,7 @@ func (b *Buyer) Bid(now time.Time, seller string, bid *negotiation.Bid) {
 			continue
 		}
 		b.judge(now, r, &a)
+		b.weigh(now, r, &a)
 		r.answers[seller], r.offered = append(r.answers[seller], a), r.offered || a.Refusal == nil
 	}
 	switch {
@@ -216,6 +246,20 @@ func (b *Buyer) Bid(now time.Time, seller string, bid *negotiation.Bid) {
 			}
 		}
 		b.Clock.SetBy(&r.deadline, r.asked.Add(patience))
+	}
+}
+
+// weigh adds to an offer what the buyer has learnt of its site.
+func (b *Buyer) weigh(now time.Time, r *round, a *Answer) {
+	reliability, load := b.lessons.reliability[a.Site], b.Reports[a.Site].Load
+	a.Reliability = reliability.Share(now)
+	estimate := a.TaskTime
+	if r.job != nil {
+		estimate = cmp.Or(r.job.Sites[a.Site].Recent.Estimate(), estimate)
+	}
+	if a.Refusal == nil {
+		busy := float64(load.CPUs-load.FreeCPUs) / float64(max(load.CPUs, 1))
+		a.worth = forecast.Worth(a.Reliability, forecast.Headroom(busy, 0, 1), estimate)
 	}
 }
 

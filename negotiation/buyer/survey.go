@@ -187,7 +187,7 @@ func cores(slots availability.Openings, each int) availability.Openings {
 func (b *Buyer) problem(now time.Time, r *round, f *flow, s *survey) (p *schedule.Problem, guessed bool) {
 	p = &schedule.Problem{Granularity: r.spec.Granularity, Transfer: b.transfers(s.sources), Steps: make([]schedule.Step, len(f.Steps))}
 	for _, a := range s.sources {
-		p.Sites = append(p.Sites, schedule.Site{Cores: a.Openings, Name: a.Site, Price: a.Price, Rank: a.rank})
+		p.Sites = append(p.Sites, schedule.Site{Cores: a.Openings, Name: a.Site, Price: a.Price, Rank: a.rank, Worth: a.worth})
 	}
 	nowhere, before := make([]schedule.Run, len(s.sources)), []schedule.Run(nil)
 	for i := range f.Steps {

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"math"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
@@ -175,8 +176,20 @@ func (q *Queue) admitTo(p *partition, step *job.Step, attempt int, t Tenant) (*C
 	if reason := c.withinTerms(); reason != "" {
 		return nil, reason
 	}
-	c.Key = fmt.Sprintf("%s %+v %d", p.Name, c.Shape, c.Room)
+	c.Key = c.key()
 	return c, ""
+}
+
+func (c *Class) key() string {
+	key := make([]byte, 0, 128)
+	for _, n := range []int{c.Size.CPUs, c.Size.MemMB, c.Size.GPUs, c.NTasks, c.Nodes, int(c.Room / time.Millisecond)} {
+		key = append(strconv.AppendInt(key, int64(n), 10), 0)
+	}
+	key = strconv.AppendBool(strconv.AppendBool(key, c.Own), c.Exclusive)
+	for _, text := range append([]string{c.Partition, c.GPUType, c.Place.Partition, c.Place.Account, c.Place.QOS, c.Place.Constraint, c.RunAs, c.Origin}, c.Sbatch...) {
+		key = append(append(key, 0), text...)
+	}
+	return string(key)
 }
 
 // fit counts the class's slots, or says why there are none.

@@ -74,17 +74,31 @@ func (a *claim) compare(b *claim) int {
 func claims(now time.Time, demands []*Demand, pilots []*Pilot) []*claim {
 	jobs, leased := map[string]*standing{}, map[*Demand]int{}
 	for i, d := range demands {
-		if jobs[d.Job] == nil {
+		if jobs[d.Job] == nil && d.Held > 0 {
 			jobs[d.Job] = &standing{order: i}
 		}
-		if d.Served.After(jobs[d.Job].served) {
-			jobs[d.Job].served = d.Served
+	}
+	if len(jobs) == 0 {
+		return nil
+	}
+	for _, d := range demands {
+		// A task in an allocation of its own takes no room that others wait for.
+		if d.Served.IsZero() || d.Class != nil && d.Class.Own && d.Lanes == 0 {
+			continue
+		}
+		if j := jobs[d.Job]; j != nil && d.Served.After(j.served) {
+			j.served = d.Served
 		}
 	}
 	for _, p := range pilots {
 		for _, l := range p.Loads {
-			jobs[l.Demand.Job].share += l.weight(now) * l.Demand.Need.CPUs
-			leased[l.Demand] += l.Tasks
+			if p.Shape.Own && l.Demand.Lanes == 0 {
+				continue
+			}
+			if j := jobs[l.Demand.Job]; j != nil {
+				j.share += l.weight(now) * l.Demand.Need.CPUs
+				leased[l.Demand] += l.Tasks
+			}
 		}
 	}
 	var out []*claim
@@ -115,7 +129,10 @@ type room struct {
 func (q *Queue) Dispatch(now time.Time, demands []*Demand, pilots []*Pilot) []Grant {
 	var rooms []*room
 	for _, p := range pilots {
-		if r := q.room(now, p); p.Live() && !p.Closed && r.free.CPUs > 0 {
+		if !p.Live() || p.Closed {
+			continue
+		}
+		if r := q.room(now, p); r.free.CPUs > 0 {
 			rooms = append(rooms, r)
 		}
 	}
@@ -135,7 +152,9 @@ func (q *Queue) Dispatch(now time.Time, demands []*Demand, pilots []*Pilot) []Gr
 		// Short tasks go half a slot's horizon at a time, which keeps leases few.
 		tasks := min(c.left, max(whole/2/c.weight(), 1))
 		need := job.Resources{}.Plus(c.Need, tasks*c.weight())
-		i := slices.IndexFunc(rooms, func(r *room) bool { return r.fits(need, c.TaskTime) && q.takes(r.Pilot, c.Class, now) })
+		i := slices.IndexFunc(rooms, func(r *room) bool {
+			return r.fits(need, c.TaskTime) && q.takes(r.Pilot, c.Class, now) && (r.Job == "" || r.Job == c.Job)
+		})
 		if q.yields(c.Class) {
 			line = line[1:]
 			continue
@@ -196,7 +215,7 @@ func (r *room) fits(need job.Resources, takes time.Duration) bool {
 // keep holds room for a job that has nothing running, in the pilot where its task should fit first, or else in the
 // machine that the pilots share.
 func (q *Queue) keep(now time.Time, c *claim, rooms []*room, machine *room) {
-	if c.job.share > 0 {
+	if c.job.share > 0 || c.Class.Own {
 		return
 	}
 	if machine != nil {

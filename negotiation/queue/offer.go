@@ -1,9 +1,11 @@
 package queue
 
 import (
+	"slices"
 	"time"
 
 	"github.com/souk/souk/availability"
+	"github.com/souk/souk/availability/forecast"
 	"github.com/souk/souk/negotiation"
 )
 
@@ -14,9 +16,12 @@ func (q *Queue) Offer(now time.Time, d *Demand, demands []*Demand, pilots []*Pil
 	if q.yields(c) {
 		return nil, negotiation.NotNow(yielding)
 	}
+	if open, gated := q.opening(now, d, pilots); gated && q.Blocked(now, c) == "" {
+		return open, nil
+	}
 	var open availability.Openings
 	for _, p := range pilots {
-		if p.Live() && q.takes(p, c, now) {
+		if p.Live() && !c.Own && q.takes(p, c, now) {
 			open = append(open, q.openings(now, p, c.Need)...)
 		}
 	}
@@ -41,6 +46,28 @@ func (q *Queue) Offer(now time.Time, d *Demand, demands []*Demand, pilots []*Pil
 	return open, nil
 }
 
+// Queued is an allocation as it joined the LRM's queue, and the wait that it should then have kept within.
+type Queued struct {
+	At      time.Time        `msgpack:"at,omitempty"`
+	Arrival forecast.Arrival `msgpack:"arrival"`
+	Bound   time.Duration    `msgpack:"bound,omitempty"`
+}
+
+func (p *partition) arrival(cores int, request time.Duration) forecast.Arrival {
+	return forecast.Arrival{Cores: cores, Request: request, Queued: len(p.Waiting)}
+}
+
+// StartBound is how long a new allocation for a demand waits in the LRM at most, 19 times in 20, or zero while too few
+// have been seen.
+func (q *Queue) StartBound(d *Demand) time.Duration {
+	const enough = 20
+	p := q.partition(d.Class.Partition)
+	if p == nil || q.Waits.Seen < enough {
+		return 0
+	}
+	return min(q.Waits.Bound(p.arrival(d.Class.Need.CPUs, pilotTime(d.Class, d.TaskTime))), negotiation.MaxDuration)
+}
+
 // fromLRM says when new allocations would bring slots.
 func (q *Queue) fromLRM(now time.Time, d *Demand, pilots []*Pilot) availability.Openings {
 	c := d.Class
@@ -56,6 +83,9 @@ func (q *Queue) fromLRM(now time.Time, d *Demand, pilots []*Pilot) availability.
 		case p.Partition != c.Partition:
 		case !p.Live() && !p.due.IsZero():
 			lag = max(lag, now.Sub(p.due))
+		case p.Live() && p.Shape.Own && len(p.Loads) > 0:
+			left := p.Loads[0].Demand.sketch().Left(now.Sub(p.Began), p.Shape.Time)
+			open = append(open, availability.Opening{Slots: p.Shape.Size.CPUs / c.Need.CPUs, In: time.Duration(left * float64(time.Second))})
 		case p.Live() && !q.takes(p, c, now):
 			o := availability.Opening{Slots: ceil(p.Shape.Size.CPUs, c.Need.CPUs)}
 			if _, ends := q.endings(now, p); len(ends) > 0 {
@@ -63,6 +93,10 @@ func (q *Queue) fromLRM(now time.Time, d *Demand, pilots []*Pilot) availability.
 			}
 			open = append(open, o)
 		}
+	}
+	if open = slices.DeleteFunc(open, func(o availability.Opening) bool { return o.Slots == 0 }); len(open) == 0 && part.ours.CPUs > 0 {
+		// Only several of the site's own allocations together hold enough.
+		open = availability.Openings{{Slots: 1, In: time.Duration(part.gate(now, pilots).when(c.Need.CPUs) * float64(time.Second))}}
 	}
 	for i := range open {
 		open[i].In += lag
@@ -90,6 +124,9 @@ func backlog(d *Demand, demands []*Demand, pilots []*Pilot) float64 {
 func unstarted(pilots []*Pilot) map[*Demand]int {
 	waiting := map[*Demand]int{}
 	for _, p := range pilots {
+		if p.Shape.Own {
+			continue
+		}
 		for l, n := range p.running {
 			waiting[l.Demand] += l.Tasks - n
 		}
@@ -99,6 +136,9 @@ func unstarted(pilots []*Pilot) map[*Demand]int {
 
 // Unstarted counts the tasks of some demands that have not started.
 func Unstarted(demands []*Demand, pilots []*Pilot) int {
+	if len(demands) == 0 {
+		return 0
+	}
 	leased, n := unstarted(pilots), 0
 	for _, d := range demands {
 		n += d.Held + leased[d]
@@ -116,7 +156,7 @@ func (q *Queue) Load(demands []*Demand, pilots []*Pilot) availability.Load {
 		if !q.allowed(p.Name) && !q.local() {
 			continue
 		}
-		load.FreeCPUs += p.ours.CPUs
+		load.FreeCPUs, load.Shared = load.FreeCPUs+p.ours.CPUs, load.Shared || p.sought || len(p.others) > 0
 		for _, b := range p.Waiting {
 			if !q.ours(b.Name) {
 				load.Queued++
@@ -133,6 +173,10 @@ func (q *Queue) Load(demands []*Demand, pilots []*Pilot) availability.Load {
 	load.CPUs = min(load.CPUs, lesser(load.CPUs, q.rules.CPUs))
 	load.FreeCPUs = min(load.FreeCPUs, load.CPUs)
 	for _, p := range pilots {
+		if p.Shape.Own && p.Live() {
+			load.FreeCPUs = max(load.FreeCPUs-p.Shape.Size.CPUs, 0)
+			continue
+		}
 		for l, n := range p.running {
 			load.FreeCPUs = max(load.FreeCPUs-n*l.Demand.Need.CPUs, 0)
 		}

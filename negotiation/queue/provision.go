@@ -13,7 +13,7 @@ import (
 
 // Provision returns the allocations to ask for, and those to close: one that waits is to be cancelled, and a live one
 // leaves when it has finished its tasks. An idle pilot that is in nobody's way is left to time out by itself.
-func (q *Queue) Provision(now time.Time, demands []*Demand, pilots []*Pilot) (start, retire []*Pilot) {
+func (q *Queue) Provision(now time.Time, demands, standing []*Demand, pilots []*Pilot) Verdict {
 	line := claims(now, demands, pilots)
 	clear(q.wanted)
 	for _, c := range line {
@@ -23,14 +23,36 @@ func (q *Queue) Provision(now time.Time, demands []*Demand, pilots []*Pilot) (st
 	contested := len(line) > 0
 	line = slices.DeleteFunc(line, func(c *claim) bool { return q.yields(c.Class) })
 	if q.local() {
-		return q.provisionMachine(now, line, pilots)
+		start, retire := q.provisionMachine(now, line, pilots)
+		return Verdict{Start: start, Retire: retire}
 	}
+	var own, shared []*claim
+	for _, c := range line {
+		if c.Class.Own {
+			own = append(own, c)
+		} else {
+			shared = append(shared, c)
+		}
+	}
+	v := q.admit(now, own, standing, pilots)
+	if len(v.Start) > 0 {
+		pilots = slices.Concat(pilots, v.Start)
+	}
+	v.Start, v.Retire = q.provisionPilots(now, shared, contested, pilots, v.Start, v.Retire)
+	return v
+}
+
+// provisionPilots adds to start and retire the pilots for tasks that share them.
+func (q *Queue) provisionPilots(now time.Time, line []*claim, contested bool, pilots, start, retire []*Pilot) (_, _ []*Pilot) {
 	gaps, wanted := q.gaps(now, line, pilots)
 	for _, p := range pilots {
-		idle := p.Live() && len(p.Loads) == 0 && (contested || p.Shape.Own)
-		if !p.Closed && !wanted[p] && (!p.Live() || idle) {
+		idle := p.Live() && len(p.Loads) == 0 && contested
+		if !p.Closed && !p.Shape.Own && !wanted[p] && (!p.Live() || idle) && !slices.Contains(retire, p) {
 			retire = append(retire, p)
 		}
+	}
+	if len(gaps) == 0 {
+		return start, retire
 	}
 	all := slices.DeleteFunc(slices.Clone(pilots), func(p *Pilot) bool { return !p.Live() && slices.Contains(retire, p) })
 	// Each class gets a pilot in turn, so that one large job does not use up the limits.
@@ -64,6 +86,9 @@ type gap struct {
 
 // gaps sets the claims against the pilots that exist, and returns what is missing and which pilots are of use.
 func (q *Queue) gaps(now time.Time, line []*claim, pilots []*Pilot) ([]*gap, map[*Pilot]bool) {
+	if len(line) == 0 {
+		return nil, nil
+	}
 	free, has := map[*Pilot]job.Resources{}, map[*Demand]int{}
 	for _, p := range pilots {
 		free[p] = p.Shape.Size
@@ -118,7 +143,7 @@ func (q *Queue) pilotFor(now time.Time, g *gap, pilots []*Pilot) *Pilot {
 	useful, waiting, cpus := 0, 0, 0
 	for _, p := range pilots {
 		cpus += p.Shape.Size.CPUs
-		if q.lasts(now, p, c) {
+		if !p.Closed && !c.Own && q.lasts(now, p, c) {
 			useful += p.Shape.Size.Holds(c.Need)
 		}
 		if !p.Live() && p.Class == c.Key {
@@ -138,7 +163,9 @@ func (q *Queue) pilotFor(now time.Time, g *gap, pilots []*Pilot) *Pilot {
 		return nil
 	}
 	// What fits a host's idle cores starts now. Otherwise a part of a host is had sooner than a whole one.
-	slots = min(slots, cmp.Or(part.idleSlots(c, pilots), max(c.HostSlots/4, 1)))
+	if slots > 1 {
+		slots = min(slots, cmp.Or(part.idleSlots(c, pilots), max(c.HostSlots/4, 1)))
+	}
 
 	p := &Pilot{Shape: c.Shape, Partition: c.Partition, Class: c.Key}
 	busy := time.Duration(min(g.work/float64(min(g.spread, c.Slots)), maxBusy.Seconds()) * float64(time.Second))
@@ -152,6 +179,8 @@ func (q *Queue) pilotFor(now time.Time, g *gap, pilots []*Pilot) *Pilot {
 		}
 	}
 	p.Shape.Size = job.Resources{}.Plus(c.Need, slots)
+	p.Queued.At, p.Queued.Arrival = now, part.arrival(p.Shape.Size.CPUs, p.Shape.Time)
+	p.Queued.Bound = q.Waits.Bound(p.Queued.Arrival)
 	return p
 }
 

@@ -9,9 +9,11 @@ import (
 	"cmp"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/souk/souk/availability"
+	"github.com/souk/souk/availability/forecast"
 	"github.com/souk/souk/market/job"
 	"github.com/souk/souk/negotiation/work"
 )
@@ -59,6 +61,14 @@ type Demand struct {
 	TaskTime time.Duration
 	// Eager is set if TaskTime was measured and more tasks may be leased than can run at once.
 	Eager bool
+	// The gate goes by these. Forecast, if set, says more than TaskTime, and Since is when the job began to wait.
+	Forecast forecast.Sketch
+	Since    time.Time
+	// Standby is set if the tasks are at another site, and Called is when this one last asked for them.
+	Standby bool
+	Called  time.Time
+	// Stuck is set by the gate while they cannot have their allocations.
+	Stuck bool
 	// Urgency orders the demands of one job.
 	Urgency time.Duration
 	// Served is when the contract last got a lease.
@@ -71,6 +81,10 @@ type Pilot struct {
 	// Partition is where it runs, and Class the Key of the class that it was asked for, or on one machine its account.
 	Partition string `msgpack:"partition,omitempty"`
 	Class     string `msgpack:"class,omitempty"`
+	// Job is the one that an allocation of its own is for.
+	Job string `msgpack:"job,omitempty"`
+	// Queued is what was known as it was asked for, by which its wait is learnt from.
+	Queued Queued `msgpack:"queued"`
 	// Began is zero until its agent has said hello.
 	Began time.Time `msgpack:"began,omitempty"`
 	// Used is set once it has had a lease, and Closed once it takes no more.
@@ -84,6 +98,7 @@ type Pilot struct {
 	due time.Time
 	// shrunk is how many times it was made smaller after a refusal.
 	shrunk int
+	suitor *Demand
 }
 
 // Load is what remains of one lease.
@@ -95,8 +110,9 @@ type Load struct {
 	Started []time.Time
 }
 
-// Queue holds what the site has learnt about its LRM. None of it needs to survive a restart.
+// Queue holds what the site has learnt about its LRM. Only Waits need survive a restart.
 type Queue struct {
+	Waits forecast.Waits
 	rules Rules
 	// tagPrefix starts the name of each of this site's allocations.
 	tagPrefix  string
@@ -113,7 +129,14 @@ type Queue struct {
 
 type partition struct {
 	availability.Partition
-	timeline availability.Timeline
+	// timeline is worked out when first needed.
+	timeline func() availability.Timeline
+	// others is the running jobs that are not the site's allocations, and idle the cores that run nothing.
+	others []availability.Booking
+	idle   int
+	// blocked and kept are as the gate last left them.
+	blocked []*suitor
+	kept    int
 	// size is all hosts together, and ours this site's allocations that the snapshot shows as running.
 	size, ours job.Resources
 	// kinds is the hosts by size, so that admission does not grow with the cluster.
@@ -135,9 +158,13 @@ func New(rules Rules, tagPrefix string) *Queue {
 
 // Observe takes a fresh view of the LRM.
 func (q *Queue) Observe(now time.Time, s availability.Snapshot, pilots []*Pilot) {
+	before := q.partitions
 	q.Outage, q.partitions = "", nil
 	for _, p := range s.Partitions {
-		part := &partition{Partition: p, timeline: availability.Forecast(&p, q.ours)}
+		part := &partition{Partition: p, timeline: sync.OnceValue(func() availability.Timeline { return availability.Forecast(&p, q.ours) })}
+		if i := len(q.partitions); i < len(before) && before[i].Name == p.Name {
+			part.blocked, part.kept = before[i].blocked, before[i].kept
+		}
 		part.sought = slices.ContainsFunc(p.Waiting, func(b availability.Booking) bool { return !q.ours(b.Name) })
 		places := map[kind]int{}
 		for _, h := range p.Hosts {
@@ -146,11 +173,13 @@ func (q *Queue) Observe(now time.Time, s availability.Snapshot, pilots []*Pilot)
 				places[k], part.kinds = len(part.kinds), append(part.kinds, k)
 			}
 			part.kinds[places[k]].count++
-			part.size = part.size.Plus(k.size, 1)
+			part.size, part.idle = part.size.Plus(k.size, 1), part.idle+h.FreeCPUs
 		}
 		for _, b := range p.Running {
 			if q.ours(b.Name) {
 				part.ours = part.ours.Plus(job.Resources{CPUs: b.CPUs, GPUs: b.GPUs}, 1)
+			} else {
+				part.others = append(part.others, b)
 			}
 		}
 		q.partitions = append(q.partitions, part)
@@ -181,7 +210,7 @@ func (p *partition) current(pilots []*Pilot) availability.Timeline {
 			freed = freed.Plus(pilot.Shape.Size, -1)
 		}
 	}
-	return p.timeline.Freed(freed.CPUs, freed.GPUs)
+	return p.timeline().Freed(freed.CPUs, freed.GPUs)
 }
 
 // Live reports whether the pilot's agent runs.

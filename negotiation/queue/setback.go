@@ -39,7 +39,9 @@ func (q *Queue) Blocked(now time.Time, c *Class) string {
 
 func (q *Queue) setback(now time.Time, c *Class) string {
 	key := c.Key
-	if q.local() {
+	if len(q.setbacks) == 0 {
+		return ""
+	} else if q.local() {
 		key = c.RunAs
 	}
 	if s := q.setbacks[key]; s != nil && now.Before(s.until) {
@@ -94,6 +96,9 @@ func (q *Queue) Began(now time.Time, p *Pilot) {
 	if s := q.setbacks[p.Class]; s != nil {
 		s.failures = 0
 	}
+	if !p.Queued.At.IsZero() {
+		q.Waits.Observe(p.Queued.Arrival, p.Queued.Bound, max(now.Sub(p.Queued.At), 0))
+	}
 	if !p.due.IsZero() {
 		q.lag, q.lagAt = now.Sub(p.due), now
 	}
@@ -116,13 +121,31 @@ func (q *Queue) startLag(now time.Time) time.Duration {
 	return max(q.lag, least)
 }
 
+// unused is the cores that run nothing, as far as the site's own allocations have changed that since the snapshot.
+func (p *partition) unused(pilots []*Pilot) int {
+	free := p.idle + p.ours.CPUs
+	for _, pilot := range pilots {
+		if pilot.Live() && pilot.Partition == p.Name {
+			free -= pilot.Shape.Size.CPUs
+		}
+	}
+	return free
+}
+
 func (q *Queue) noteDue(now time.Time, p *Pilot, pilots []*Pilot) {
 	part := q.partition(p.Partition)
 	if part == nil || p.Live() {
 		return
 	}
 	size := p.Shape.Size
-	if open := part.current(pilots).Openings(size.CPUs, size.GPUs, p.Shape.Time, 1); len(open) == 0 || open[0].In > 0 {
+	var room bool
+	if part.sought || size.GPUs > 0 {
+		open := part.current(pilots).Openings(size.CPUs, size.GPUs, p.Shape.Time, 1)
+		room = len(open) > 0 && open[0].In == 0
+	} else {
+		room = size.CPUs <= part.unused(pilots)
+	}
+	if !room {
 		p.due = time.Time{}
 	} else if p.due.IsZero() {
 		p.due = now

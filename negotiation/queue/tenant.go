@@ -46,6 +46,9 @@ func (q *Queue) noteWaiting(c *claim) {
 // subcontractor's clients share an account, and must not see each other's files.
 func (c *Class) allowance(pilots []*Pilot) job.Resources {
 	left := c.Terms.Quota()
+	if c.RunAs == "" {
+		return left
+	}
 	for _, p := range pilots {
 		switch {
 		case p.Shape.RunAs != c.RunAs:

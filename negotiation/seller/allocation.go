@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
+	"strconv"
 	"time"
 
 	"github.com/souk/souk/market/span"
@@ -129,17 +130,20 @@ func (s *Seller) retire(a *allocation) {
 
 func (s *Seller) provision(now time.Time) {
 	pilots := s.pilots()
-	start, retire := s.queue.Provision(now, s.demands(), pilots)
-	for _, p := range retire {
-		if !p.Live() {
+	v := s.queue.Provision(now, s.demands(), s.standing(now), pilots)
+	for _, d := range v.Call {
+		s.call(now, d)
+	}
+	for _, p := range v.Retire {
+		if !p.Live() && !p.Shape.Own {
 			s.queue.Abandoned(now, p, pilots)
 		}
 		s.retire(s.allocationOf(p))
 	}
-	for _, p := range start {
+	for _, p := range v.Start {
 		s.counters.Allocations++
 		negotiation.Put(&s.Out, countersKey, s.counters)
-		a := &allocation{Tag: work.Tag(fmt.Sprint(tagPrefix(s.Epoch), s.counters.Allocations)), Pilot: *p}
+		a := &allocation{Tag: work.Tag(tagPrefix(s.Epoch) + strconv.FormatUint(s.counters.Allocations, 10)), Pilot: *p}
 		s.allocations = append(s.allocations, a)
 		s.command(a, negotiation.Command{Verb: negotiation.Start, Shape: p.Shape})
 		s.moved.Add(a)
@@ -193,6 +197,7 @@ func (s *Seller) apply(now time.Time, a *allocation, e *work.Event) {
 	case e.Hello != nil && !a.Pilot.Live():
 		a.Pilot.Began = now.Add(-e.Hello.Age)
 		s.queue.Began(now, &a.Pilot)
+		negotiation.Put(&s.Out, waitsKey, &s.queue.Waits)
 	case e.Running != nil:
 		s.running(now, a.lease(e.Running.Lease), e.Running)
 	case e.Finished != nil:

@@ -2,10 +2,9 @@ package seller
 
 import (
 	"cmp"
-	"fmt"
-	"hash/fnv"
 	"time"
 
+	"github.com/souk/souk/availability/forecast"
 	"github.com/souk/souk/market/job"
 	"github.com/souk/souk/market/money"
 	"github.com/souk/souk/market/policy"
@@ -22,13 +21,13 @@ const priceHolds = time.Hour
 
 // Offer answers a request with the site's own slots.
 func (s *Seller) Offer(now time.Time, buyer string, r *negotiation.Request, found negotiation.Findings) (o negotiation.Offer) {
-	d := &queue.Demand{Job: r.Origin.Key(), Need: r.Step.Need, Held: r.Tasks}
+	d := &queue.Demand{Job: r.Origin.Key(), Need: r.Step.Need, Held: r.Tasks, Forecast: r.Forecast, Since: now.Add(-r.Age)}
 	demands, pilots := s.demands(), s.pilots()
 	var ours []*queue.Demand
 	var pace pace
 	owed, transfer := 0, s.Transfer(buyer, r.Bytes-found.Cached)
 	for _, c := range s.line {
-		if c.demand.Job == d.Job && c.Buyer == buyer {
+		if c.terms.Origin.Job == r.Origin.Job && c.demand.Job == d.Job && c.Buyer == buyer {
 			ours, owed, transfer = append(ours, &c.demand), owed+c.Owed, 0
 			if c.terms.Step.Name == r.Step.Name {
 				pace = pace.plus(c.pace(now))
@@ -48,6 +47,9 @@ func (s *Seller) Offer(now time.Time, buyer string, r *negotiation.Request, foun
 	o.Source, o.TaskTime, o.Price, o.Rate, o.Ignores = negotiation.Digest(s.Site, s.Epoch), d.TaskTime, sale.price, sale.rate, d.Class.Ignores
 	if o.Openings, o.Refusal = s.queue.Offer(now, d, demands, pilots); o.Refusal == nil && len(ours) == 0 {
 		o.Refusal = s.desk.Afford(sale.client, &o)
+	}
+	if bound := s.queue.StartBound(d); bound > 0 && o.Refusal == nil && o.Openings[0].In > 0 {
+		o.StartBound = max(bound, o.Openings[0].In, transfer)
 	}
 	if o.Openings = o.Openings.After(transfer); r.Describe {
 		o.Load = new(s.Load())
@@ -91,7 +93,7 @@ func (s *Seller) consider(now time.Time, buyer string, o *negotiation.Origin, pa
 	// A job that has tasks here keeps its terms. Otherwise its own load would raise its price and drive it away.
 	job := o.Key()
 	for _, c := range s.line {
-		if c.demand.Job == job && c.Buyer == buyer && c.open() > 0 && c.demand.Class != nil && c.demand.Class.Billed == sale.class.Billed &&
+		if c.terms.Origin.Job == o.Job && c.demand.Job == job && c.Buyer == buyer && c.open() > 0 && c.demand.Class != nil && c.demand.Class.Billed == sale.class.Billed &&
 			c.demand.Need == sale.class.Need && now.Sub(c.Priced) < priceHolds {
 			sale.price, sale.rate, sale.priced = c.Price, c.terms.Rate, c.Priced
 			return sale, nil
@@ -120,7 +122,10 @@ const guess = time.Minute
 func (s *Seller) taskTime(step *job.Step, p pace, estimate time.Duration) (t time.Duration, guessed bool) {
 	if p.ended > 0 {
 		t = job.Seconds(p.took / float64(p.ended)).Duration()
-	} else if t = cmp.Or(estimate, step.EstimateAt(s.Site), s.history[signature(step)]); t == 0 {
+	} else if t = cmp.Or(estimate, step.EstimateAt(s.Site)); t == 0 {
+		t = s.history[signature(step)]
+	}
+	if t == 0 {
 		t, guessed = min(cmp.Or(step.Time.Duration(), guess), guess), true
 	}
 	if p.running > 0 {
@@ -140,10 +145,5 @@ func (h history) note(step *job.Step, mean time.Duration) {
 }
 
 func signature(step *job.Step) uint64 {
-	h := fnv.New64a()
-	fmt.Fprintf(h, "%q %v", step.Command, step.Need)
-	if step.Script != nil {
-		fmt.Fprintf(h, "%s%s", step.Script.Body.Sum, step.Script.Body.Data)
-	}
-	return h.Sum64()
+	return uint64(forecast.CommandOf(step.Identity()...))<<32 | uint64(uint32(step.Need.CPUs<<8+step.Need.GPUs))
 }

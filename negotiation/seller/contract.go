@@ -2,7 +2,6 @@ package seller
 
 import (
 	"cmp"
-	"fmt"
 	"slices"
 	"time"
 
@@ -42,6 +41,8 @@ type contract struct {
 	// Ran is the tasks that have ended by themselves, and their time.
 	Ran    ledger.Bill        `msgpack:"ran"`
 	Period negotiation.Period `msgpack:"period"`
+	// Since is when its job began to wait.
+	Since time.Time `msgpack:"since"`
 
 	Entry ledger.Entry `msgpack:"entry"`
 	// Price is what a core-hour was at the time Priced.
@@ -82,6 +83,7 @@ type contract struct {
 	sent, repeats int
 	resend        negotiation.Alarm
 	waits         string
+	stuck         bool
 	// losses counts the times that tasks were lost since one last ended by itself.
 	losses int
 
@@ -93,7 +95,7 @@ type contract struct {
 
 func (s *Seller) add(c *contract) {
 	t := &c.terms
-	c.demand = queue.Demand{Job: t.Origin.Key(), Need: t.Step.Need, Lanes: cmp.Or(c.Lanes, t.Lanes), Urgency: t.Urgency}
+	c.demand = queue.Demand{Job: t.Origin.Key(), Need: t.Step.Need, Lanes: cmp.Or(c.Lanes, t.Lanes), Urgency: t.Urgency, Forecast: t.Forecast, Since: c.Since}
 	c.folder = folderKey(t)
 	c.sent = c.Received
 	c.resend.Ring = func(time.Time) {
@@ -155,6 +157,9 @@ func (s *Seller) Order(now time.Time, buyer string, o *negotiation.Order, refusa
 	s.receipt(now, c, o.Receipt)
 	c.Cap = max(o.Cap, min(c.Cap, c.committed(now)))
 	c.Lanes, c.demand.Lanes = o.Lanes, cmp.Or(o.Lanes, c.terms.Lanes)
+	if len(o.Forecast) > 0 {
+		c.demand.Forecast = o.Forecast
+	}
 	s.cancel(c, o.Cancelled)
 	if c.Suspended != o.Suspended {
 		c.Suspended, s.Out.Urgent = o.Suspended, true
@@ -187,7 +192,7 @@ func (s *Seller) accept(now time.Time, buyer string, o *negotiation.Order, refus
 	}
 	t.Mandate = nil
 	c := &contract{
-		Buyer: buyer, ID: o.Contract, Rank: s.counters.Contracts, Held: t.Tasks, Period: t.Period(now),
+		Buyer: buyer, ID: o.Contract, Rank: s.counters.Contracts, Held: t.Tasks, Period: t.Period(now), Since: now.Add(-t.Age),
 		Entry: t.Entry(buyer, s.Owners[buyer]), key: o.Contract.Key(buyer), terms: t,
 	}
 	negotiation.Put(&s.Out, termsKey+c.key, t)
@@ -206,6 +211,9 @@ func (s *Seller) accept(now time.Time, buyer string, o *negotiation.Order, refus
 	default:
 		c.take(sale.class)
 		c.Price, c.Priced, c.Ready = sale.price, sale.priced, len(t.Step.Files()) == 0
+		if b := s.dismiss(buyer, c.demand.Job); b != nil {
+			c.demand.Called = b.Called
+		}
 		s.follow(c)
 		s.fetch(c)
 	}
@@ -214,6 +222,11 @@ func (s *Seller) accept(now time.Time, buyer string, o *negotiation.Order, refus
 
 func (c *contract) take(class *queue.Class) {
 	c.demand.Class, c.demand.Need, c.Entry.RunAs = class, class.Need, class.RunAs
+}
+
+// resting reports whether all that is left of the contract runs in allocations of its own, and needs no thought.
+func (c *contract) resting() bool {
+	return c.Held.Empty() && c.waits == "" && !c.stuck && c.Owed == 0 && c.demand.Class != nil && c.demand.Class.Own && c.Blocked.Empty()
 }
 
 // open counts the tasks that have not been settled.
@@ -366,6 +379,8 @@ func (s *Seller) waits(now time.Time, c *contract) string {
 		if p := &a.Pilot; !p.Live() && !p.Closed && p.Partition == class.Partition && p.Shape.RunAs == class.RunAs {
 			if s.config.Rules.LRM == queue.Local {
 				return ""
+			} else if class.Own && p.Job != c.demand.Job {
+				continue
 			}
 			return negotiation.Clip(a.describe(s.config.Rules.LRM))
 		}
@@ -385,4 +400,6 @@ func (s *Seller) Running(buyer string, id negotiation.ContractID, task int) (wor
 	return "", 0, false
 }
 
-func (c *contract) entryKey(n int) string { return fmt.Sprintf("%s%s/%012d", entriesKey, c.key, n) }
+func (c *contract) entryKey(n int) string {
+	return entriesKey + c.key + "/" + negotiation.Padded(uint64(n))
+}

@@ -50,12 +50,16 @@ func (l *lease) load() *queue.Load {
 func (s *Seller) refresh(now time.Time) {
 	kept := map[string]weight{}
 	for _, c := range s.line {
-		w := kept[c.Buyer]
-		kept[c.Buyer] = weight{w.inline + c.kept.inline, w.files + c.kept.files}
+		if c.kept != (weight{}) {
+			w := kept[c.Buyer]
+			kept[c.Buyer] = weight{w.inline + c.kept.inline, w.files + c.kept.files}
+		}
 	}
 	pilots := s.pilots()
 	for _, c := range s.line {
-		if c.demand.Class == nil && c.open() > 0 {
+		if c.resting() {
+			continue
+		} else if c.demand.Class == nil && c.open() > 0 {
 			s.readmit(now, c)
 		}
 		s.keepPeriod(now, c)
@@ -63,6 +67,9 @@ func (s *Seller) refresh(now time.Time) {
 	shared := s.queue.Shared(s.demands(), pilots)
 	for _, c := range s.line {
 		d, step := &c.demand, &c.terms.Step
+		if c.resting() && c.terms.Rate == 0 {
+			continue
+		}
 		if d.Class != nil && !c.Held.Empty() {
 			if reason := s.queue.Stranded(now, d.Class, pilots); reason != "" {
 				s.decline(c, reason)
@@ -121,9 +128,11 @@ func (s *Seller) dispatch(now time.Time) {
 	if len(grants) == 0 {
 		return
 	}
-	contracts := make(map[*queue.Demand]*contract, len(s.line))
+	contracts := make(map[*queue.Demand]*contract, len(grants))
 	for _, c := range s.line {
-		contracts[&c.demand] = c
+		if !c.Held.Empty() {
+			contracts[&c.demand] = c
+		}
 	}
 	for _, g := range grants {
 		c, most := contracts[g.Demand], g.Tasks

@@ -6,6 +6,7 @@
 package seller
 
 import (
+	"cmp"
 	"slices"
 	"time"
 
@@ -33,6 +34,7 @@ const (
 	entriesKey     = "seller/entry/"
 	allocationsKey = "seller/allocation/"
 	feedsKey       = "seller/feed/"
+	waitsKey       = "seller/waits"
 	countersKey    = "seller/counters"
 )
 
@@ -56,6 +58,12 @@ type Seller struct {
 	// line and allocations are oldest first.
 	line        []*contract
 	allocations []*allocation
+	standbys    []*standby
+	// These are the lists that the queue is shown, kept to be filled again.
+	shown struct {
+		demands []*queue.Demand
+		pilots  []*queue.Pilot
+	}
 
 	// keeping is the jobs whose files it keeps.
 	keeping map[string]keeping
@@ -76,6 +84,9 @@ func Open(now time.Time, desk *partner.Desk, config Config, records negotiation.
 	}
 	s.review.Ring = func(time.Time) { s.unsettled = true }
 	if _, err := negotiation.Get(records, countersKey, &s.counters); err != nil {
+		return nil, err
+	}
+	if _, err := negotiation.Get(records, waitsKey, &s.queue.Waits); err != nil {
 		return nil, err
 	}
 	if err := s.restoreKeeping(now, records); err != nil {
@@ -123,6 +134,7 @@ func (s *Seller) Reconsider(owner string, terms bool) {
 	if !terms {
 		return
 	}
+	s.standbys = slices.DeleteFunc(s.standbys, func(b *standby) bool { return s.Owners[b.buyer] == owner })
 	accounts := []string{s.desk.Agreements[owner].Terms.RunAs}
 	for _, c := range s.line {
 		if c.Entry.Owner == owner {
@@ -182,16 +194,28 @@ func (s *Seller) Settle(now time.Time) {
 	s.refresh(now)
 	s.dispatch(now)
 	s.provision(now)
-	busy := false
+	var pause time.Duration
+	if len(s.standbys) > 0 {
+		pause = queue.GatePause
+	}
 	for _, c := range s.line {
-		if waits := s.waits(now, c); waits != c.waits {
-			c.waits = waits
+		if c.resting() {
+			continue
+		}
+		stuck := c.demand.Stuck && !c.Held.Empty()
+		if waits := s.waits(now, c); waits != c.waits || stuck != c.stuck {
+			c.waits, c.stuck = waits, stuck
 			s.news.Add(c)
 		}
-		busy = busy || !c.Held.Empty() && !c.early || slices.ContainsFunc(c.leases, func(l *lease) bool { return l.Ahead })
+		switch waiting := !c.Held.Empty() && !c.early; {
+		case waiting && stuck && c.terms.Rate == 0:
+			pause = cmp.Or(pause, queue.GatePause)
+		case waiting || slices.ContainsFunc(c.leases, func(l *lease) bool { return l.Ahead }):
+			pause = queue.Horizon
+		}
 	}
-	if busy {
-		s.Clock.SetBy(&s.review, now.Add(queue.Horizon))
+	if pause > 0 {
+		s.Clock.SetBy(&s.review, now.Add(pause))
 	}
 }
 
@@ -215,24 +239,29 @@ func (s *Seller) Busy() bool { return len(s.line) > 0 }
 func (s *Seller) Pending() bool { return s.changed.Len()+s.news.Len()+s.moved.Len() > 0 }
 
 func (s *Seller) demands() []*queue.Demand {
-	demands := make([]*queue.Demand, len(s.line))
-	for i, c := range s.line {
+	demands := s.shown.demands[:0]
+	for _, c := range s.line {
 		if c.demand.Held = c.Held.Len(); c.early {
 			c.demand.Held = 0
 		}
-		demands[i] = &c.demand
+		demands = append(demands, &c.demand)
 	}
+	s.shown.demands = demands
 	return demands
 }
 
 func (s *Seller) pilots() []*queue.Pilot {
-	pilots := make([]*queue.Pilot, len(s.allocations))
-	for i, a := range s.allocations {
+	pilots := s.shown.pilots[:0]
+	for _, a := range s.allocations {
+		// The one task of an allocation of its own has nothing more to tell.
+		if pilots = append(pilots, &a.Pilot); a.Pilot.Shape.Own && len(a.Leases) == 1 && len(a.Pilot.Loads) == 1 {
+			continue
+		}
 		a.Pilot.Loads = a.Pilot.Loads[:0]
 		for _, l := range a.Leases {
 			a.Pilot.Loads = append(a.Pilot.Loads, l.load())
 		}
-		pilots[i] = &a.Pilot
 	}
+	s.shown.pilots = pilots
 	return pilots
 }

@@ -96,7 +96,7 @@ func (s *Seller) state(now time.Time, c *contract) {
 	}
 	st := &negotiation.Statement{Contract: c.ID, Closed: true}
 	if s.contracts[c.key] == c {
-		st = &negotiation.Statement{Contract: c.ID, Heard: c.Heard, Cap: c.Cap, Wants: c.wants, From: c.sent, Waits: c.waits}
+		st = &negotiation.Statement{Contract: c.ID, Heard: c.Heard, Cap: c.Cap, Wants: c.wants, From: c.sent, Waits: c.waits, Stuck: c.stuck}
 		window := 0
 		for i := 0; i < len(c.entries) && window < maxWindow; i++ {
 			window += c.entries[i].Weight()

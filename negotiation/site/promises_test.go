@@ -65,6 +65,8 @@ func newOrdeal(t *testing.T, seed uint64) *ordeal {
 	if o.trading = seed%3 == 2; o.trading {
 		o.addPartners()
 	}
+	o.add("annex", "slurm", 2, seller.Config{Price: 3 * money.Credit}).queueWait = o.upTo(time.Second)
+	o.host("annex").config.Users = o.hosts[0].config.Users
 	longest := []time.Duration{50 * time.Millisecond, time.Second, 8 * time.Second}[o.rand.IntN(3)]
 	failing := o.rand.IntN(3) == 0
 	o.behave = func(string, *run) (time.Duration, int) {
@@ -130,6 +132,7 @@ func (o *ordeal) submit(h *host) {
 	spec.Plan = plan.Names[o.rand.IntN(3)]
 	step := &spec.Steps[0]
 	step.Need.CPUs, step.Retries, step.NoRequeue = 1+o.rand.IntN(5)/4, o.rand.IntN(2), o.rand.IntN(4) == 0
+	step.Batch.Own = o.rand.IntN(3) == 0
 	if o.rand.IntN(4) == 0 {
 		step.Throttle = 1 + o.rand.IntN(3)
 	}

@@ -162,6 +162,12 @@ func (s *Site) Receive(now time.Time, from string, m *negotiation.Message, found
 		s.Buyer.Keeping(now, from, *m.Keeping)
 	case m.Release != nil:
 		s.Seller.Release(from, *m.Release)
+	case m.Standby != nil:
+		s.Seller.Standby(now, from, m.Standby)
+	case m.StandDown != nil:
+		s.Seller.StandDown(from, *m.StandDown)
+	case m.Call != nil:
+		s.Buyer.Call(now, from, *m.Call)
 	case m.Catalog != nil:
 		s.Catalog.Hear(from, m.Catalog)
 	case m.Petition:
@@ -243,6 +249,6 @@ func (s *Site) Flush(now time.Time) negotiation.Batch {
 	s.Broker.Flush(now)
 	s.Buyer.Flush(now)
 	batch := s.Out
-	s.Out = negotiation.Batch{}
+	s.Out = negotiation.Batch{Unstored: batch.Unstored}
 	return batch
 }

@@ -124,7 +124,8 @@ func TestWorkflowPromises(t *testing.T) {
 			o.until(time.Hour, func() bool {
 				return len(o.hosts[1].disk.under("seller/ke"))+len(o.hosts[2].disk.under("seller/ke")) == 0
 			})
-			if left := append(o.hosts[1].disk.under("seller/"), o.hosts[2].disk.under("seller/")...); len(left) > 2 {
+			left := append(o.hosts[1].disk.under("seller/"), o.hosts[2].disk.under("seller/")...)
+			if left = slices.DeleteFunc(left, func(key string) bool { return key == "seller/counters" || key == "seller/waits" }); len(left) > 0 {
 				t.Errorf("the sellers are left with %v", left)
 			}
 		})

@@ -54,7 +54,7 @@ type route struct {
 
 // Request answers with a bid of the site's own offer and those of its suppliers.
 func (b *Broker) Request(now time.Time, buyer string, r *negotiation.Request, own negotiation.Offer, found negotiation.Findings) {
-	round := &round{request: r, own: own, transfer: b.Transfer(buyer, r.Bytes-found.Cached), bids: map[string]*negotiation.Bid{}}
+	round := &round{request: r, own: own}
 	if b.config.On && b.Foreign(buyer) && r.Origin.Resell && len(r.Path) < negotiation.MaxPath && len(b.rounds) < maxRounds {
 		round.awaited = b.suppliers(now, r)
 	}
@@ -69,6 +69,7 @@ func (b *Broker) Request(now time.Time, buyer string, r *negotiation.Request, ow
 		b.Out.Send(buyer, negotiation.Message{Bid: &negotiation.Bid{Round: r.Round, Epoch: b.Epoch, Offers: []negotiation.Offer{own}}})
 		return
 	}
+	round.transfer, round.bids = b.Transfer(buyer, r.Bytes-found.Cached), map[string]*negotiation.Bid{}
 	b.lastRound = min(b.lastRound-1, -now.UnixNano())
 	round.id, b.rounds[b.lastRound] = b.lastRound, round
 	passed := *r

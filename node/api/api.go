@@ -149,6 +149,10 @@ type Bid struct {
 	// Price is credits per core-hour, and TaskCost the expected charge for one task.
 	Price    money.Amount `json:"price"`
 	TaskCost money.Amount `json:"task_cost"`
+	// StartBound, if the site has seen enough waits, is a start that it keeps 19 times in 20. Reliability is the share of
+	// this node's attempts that it has lately seen through.
+	StartBound  job.Seconds `json:"start_bound_s,omitempty"`
+	Reliability float64     `json:"reliability"`
 	// Subcontracted is set if the site would buy these slots from another. A site may make several bids.
 	Subcontracted bool `json:"subcontracted,omitempty"`
 }
@@ -291,6 +295,8 @@ type Explanation struct {
 	State State  `json:"state"`
 	// Summary is one or two sentences.
 	Summary string `json:"summary"`
+	// Forecast sets what the first plan expected against what has come, in a sentence.
+	Forecast string `json:"forecast,omitempty"`
 	// Plan is the name of the plan that the job follows.
 	Plan  string     `json:"plan"`
 	Sites []SiteNote `json:"sites"`

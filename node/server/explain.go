@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/souk/souk/market/job"
+	"github.com/souk/souk/market/ledger"
 	"github.com/souk/souk/market/plan"
 	"github.com/souk/souk/market/span"
 	"github.com/souk/souk/negotiation/buyer"
@@ -55,7 +56,8 @@ func explanation(v *buyer.View, reachable map[string]bool) api.Explanation {
 		note(a.Site, "no bid: "+a.Refusal.Reason)
 	}
 	out := api.Explanation{
-		Job: v.ID, State: api.State(v.State()), Summary: summary(v, reachable), Plan: cmp.Or(v.Plan, plan.Balanced), Sites: []api.SiteNote{},
+		Job: v.ID, State: api.State(v.State()), Summary: summary(v, reachable), Forecast: againstForecast(v),
+		Plan: cmp.Or(v.Plan, plan.Balanced), Sites: []api.SiteNote{},
 	}
 	for _, site := range slices.Sorted(maps.Keys(notes)) {
 		notes[site].Why = strings.Join(reasons[site], "; ")
@@ -68,6 +70,9 @@ func bidInWords(v *buyer.View, a buyer.Answer, used bool) string {
 	start := "at once"
 	if in := a.Openings[0].In; in > 0 {
 		start = "in " + briefly(in)
+	}
+	if a.StartBound > 0 {
+		start += " (19 times in 20 within " + briefly(a.StartBound) + ")"
 	}
 	text := fmt.Sprintf("it bid %d slots, the first %s, at %s credits a core-hour", a.Openings.Slots(), start, a.Price)
 	if a.Route != "" {
@@ -97,6 +102,31 @@ func summary(v *buyer.View, reachable map[string]bool) string {
 	}
 	return fmt.Sprintf("Of its %d tasks, %d are done, %d run and %d wait for a slot. Waiting tasks move to a site that would end them sooner.",
 		v.Tasks, v.Done, n[buyer.Running], n[buyer.Pending])
+}
+
+func againstForecast(v *buyer.View) string {
+	f := v.Foreseen
+	if f == nil {
+		return ""
+	}
+	var all ledger.Bill
+	for _, t := range v.Sites {
+		all.Attempts, all.Micros = all.Attempts+t.Bill.Attempts, all.Micros+t.Bill.Micros
+	}
+	compare := func(what string, expected, came time.Duration, known bool) string {
+		if !known {
+			return fmt.Sprintf("%s %s", what, briefly(expected))
+		}
+		return fmt.Sprintf("%s %s (it was %s)", what, briefly(expected), briefly(came))
+	}
+	parts := []string{compare("the first start after", f.Start, v.Waited, v.Started)}
+	if f.Task > 0 && !v.Workflow {
+		parts = append(parts, compare("a task time of", f.Task, all.Mean(), all.Attempts > 0))
+	}
+	if f.Finish > 0 {
+		parts = append(parts, compare("the end after", f.Finish, v.Ended.Sub(v.Submitted), !v.Ended.IsZero()))
+	}
+	return "The first plan expected " + strings.Join(parts, ", ") + "."
 }
 
 func briefly(d time.Duration) string {

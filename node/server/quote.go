@@ -92,6 +92,7 @@ func quoteOf(q buyer.Quote) api.Quote {
 		out.Bids = append(out.Bids, api.Bid{
 			Site: a.Site, Slots: a.Openings.Slots(), StartIn: job.InSeconds(a.Openings[0].In), TaskTime: job.InSeconds(a.TaskTime),
 			Guessed: a.Guessed, Price: a.Price, TaskCost: a.TaskCost(), Subcontracted: a.Route != "",
+			StartBound: job.InSeconds(a.StartBound), Reliability: a.Reliability,
 		})
 	}
 	for _, a := range q.Refusers() {

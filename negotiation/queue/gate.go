@@ -1,0 +1,286 @@
+package queue
+
+import (
+	"cmp"
+	"slices"
+	"sort"
+	"time"
+
+	"github.com/souk/souk/availability"
+	"github.com/souk/souk/availability/forecast"
+)
+
+// Tasks that need an allocation of their own pass a gate. An LRM serves its queue in order of arrival and by time limits,
+// which say little, so while only this site's allocations are in their way the tasks are held here and released when
+// they would start at once. Tasks that wait at other sites stand by, and take their turn at this gate too.
+//
+// The order is by impatience for each second of expected run time. A task that fits goes ahead of a more urgent one that
+// does not, unless it would cost that one more than it gains. Where other users compete, a place in the LRM's queue is
+// worth more than any order, and every task takes one, which it gives up only to a far more urgent one of ours.
+
+const (
+	// Waiting adds to a task's impatience, at first barely, so that none starves: after ripe it has that of a task of
+	// 100 seconds.
+	ripe = 10 * time.Hour
+	// heeded is how many of the tasks that do not fit can hold others back.
+	heeded = 4
+	// GatePause is how often the gate is run when nothing happens, since impatience grows.
+	GatePause = 5 * time.Minute
+	// CallPatience is how long cores are kept for a task that has been called from another site.
+	CallPatience = 3 * time.Second
+)
+
+// suitor is a demand at the gate.
+type suitor struct {
+	*Demand
+	// left is how many of its tasks could start, and pilots those that have been asked for them.
+	left                    int
+	pilots                  []*Pilot
+	impatience, mean, index float64
+}
+
+func (d *Demand) sketch() forecast.Sketch {
+	if len(d.Forecast) > 0 {
+		return d.Forecast
+	}
+	return forecast.Sketch{{Seconds: float32(max(d.TaskTime, time.Millisecond).Seconds()), Weight: 1}}
+}
+
+func newSuitor(now time.Time, d *Demand, left int) *suitor {
+	sketch, age := d.sketch(), float64(max(now.Sub(d.Since), 0))/float64(ripe)
+	s := &suitor{Demand: d, left: left, impatience: sketch.Impatience() + age*age*age*age/100, mean: sketch.Over(0)}
+	s.index = s.impatience / s.mean
+	return s
+}
+
+// gate is one partition while tasks are being let in.
+type gate struct {
+	*partition
+	now    time.Time
+	pilots []*Pilot
+	free   int
+	// blocked is the suitors that wait for cores, the most urgent first.
+	blocked []*suitor
+	// ends is when cores should come free, each entry counting all until then. It is worked out when first needed.
+	ends []end
+	// taken is the tasks that have just been let in.
+	taken []end
+}
+
+type end struct {
+	seconds float64
+	cores   int
+}
+
+func (p *partition) gate(now time.Time, pilots []*Pilot) *gate {
+	g := &gate{partition: p, now: now, pilots: pilots, free: p.idle + p.ours.CPUs}
+	for _, pilot := range pilots {
+		if pilot.Partition == p.Name && (pilot.Live() || !pilot.Closed && !pilot.due.IsZero()) {
+			g.free -= pilot.Shape.Size.CPUs
+		}
+	}
+	return g
+}
+
+// contested reports whether a class's tasks should queue in the LRM, because holding them could not get them in.
+func (p *partition) contested(c *Class) bool {
+	return p.sought || len(p.others) > 0 || c.Need.CPUs > p.idle+p.ours.CPUs || c.Need.GPUs > 0
+}
+
+// when is the expected seconds until so many cores are free.
+func (g *gate) when(cores int) float64 {
+	if cores <= g.free {
+		return 0
+	}
+	if g.ends == nil {
+		g.forecast()
+	}
+	if i := sort.Search(len(g.ends), func(i int) bool { return g.free+g.ends[i].cores >= cores }); i < len(g.ends) {
+		return g.ends[i].seconds
+	}
+	return never
+}
+
+// never is later than anything ends.
+const never = 1e8
+
+func (g *gate) forecast() {
+	g.ends = append(make([]end, 0, len(g.pilots)+len(g.others)+len(g.taken)), g.taken...)
+	for _, b := range g.others {
+		g.ends = append(g.ends, end{cmp.Or(b.Time, 24*time.Hour).Seconds() / 2, b.CPUs})
+	}
+	for _, p := range g.pilots {
+		if p.Partition != g.Name || !p.Live() && (p.Closed || p.due.IsZero()) {
+			continue
+		}
+		left := max(p.left(g.now), 0).Seconds() / 2
+		if p.Shape.Own && len(p.Loads) > 0 {
+			left = p.Loads[0].Demand.sketch().Left(g.now.Sub(p.Began), p.Shape.Time)
+		} else if p.Shape.Own && p.suitor != nil {
+			left = p.suitor.sketch().Over(0)
+		}
+		g.ends = append(g.ends, end{left, p.Shape.Size.CPUs})
+	}
+	slices.SortFunc(g.ends, func(a, b end) int { return cmp.Compare(a.seconds, b.seconds) })
+	for i := 1; i < len(g.ends); i++ {
+		g.ends[i].cores += g.ends[i-1].cores
+	}
+}
+
+// admits reports whether a task should start now.
+func (g *gate) admits(s *suitor) bool {
+	cores, harm := s.Class.Need.CPUs, 0.0
+	if cores > g.free {
+		return false
+	}
+	for _, r := range g.blocked {
+		// The blocked task could start at the first time, and with this one still running only at the second.
+		first, second := g.when(r.Class.Need.CPUs), g.when(r.Class.Need.CPUs+cores)
+		if r.index >= s.index && second > first {
+			harm += r.impatience * (s.sketch().Over(first) - s.sketch().Over(second)) / min(first+r.mean, second)
+		}
+	}
+	return harm <= s.impatience
+}
+
+// take gives a task its cores.
+func (g *gate) take(s *suitor) {
+	cores := s.Class.Need.CPUs
+	g.free, g.taken, g.ends = g.free-cores, append(g.taken, end{s.mean, cores}), nil
+}
+
+// opening says when a task that has not come yet would pass the gate, unless it would not be held.
+func (q *Queue) opening(now time.Time, d *Demand, pilots []*Pilot) (availability.Openings, bool) {
+	p := q.partition(d.Class.Partition)
+	if p == nil || !d.Class.Own || d.Held > 1 || p.contested(d.Class) {
+		return nil, false
+	}
+	g, s := p.gate(now, pilots), newSuitor(now, d, 1)
+	g.free, g.blocked = g.free-p.kept, p.blocked
+	in := q.startLag(now)
+	if !g.admits(s) {
+		in += time.Duration(max(g.when(d.Class.Need.CPUs), 1) * float64(time.Second))
+	}
+	return availability.Openings{{Slots: 1, In: in}}, true
+}
+
+// Verdict is what the gate has decided.
+type Verdict struct {
+	Start, Retire []*Pilot
+	// Call is the demands that stand by and should come now.
+	Call []*Demand
+}
+
+// admit runs the gate for the claims that need allocations of their own, and for those that stand by.
+func (q *Queue) admit(now time.Time, line []*claim, standing []*Demand, pilots []*Pilot) (v Verdict) {
+	var suitors []*suitor
+	for _, c := range line {
+		suitors = append(suitors, newSuitor(now, c.Demand, c.left))
+	}
+	for _, d := range standing {
+		if !q.yields(d.Class) {
+			suitors = append(suitors, newSuitor(now, d, d.Held))
+		}
+	}
+	for _, p := range pilots {
+		if !p.Shape.Own || p.Closed {
+			continue
+		}
+		i := slices.IndexFunc(suitors, func(s *suitor) bool { return s.Job == p.Job && s.Class.Key == p.Class && len(s.pilots) < s.left })
+		if i < 0 {
+			v.Retire = append(v.Retire, p)
+		} else {
+			suitors[i].pilots, p.suitor = append(suitors[i].pilots, p), suitors[i].Demand
+		}
+	}
+	slices.SortStableFunc(suitors, func(a, b *suitor) int { return cmp.Compare(b.index, a.index) })
+	for _, p := range q.partitions {
+		if p.blocked, p.kept = nil, 0; slices.ContainsFunc(suitors, func(s *suitor) bool { return s.Class.Partition == p.Name }) {
+			pilots = q.letIn(now, p, suitors, pilots, &v)
+		}
+	}
+	return v
+}
+
+func (q *Queue) letIn(now time.Time, p *partition, suitors []*suitor, pilots []*Pilot, v *Verdict) []*Pilot {
+	g := p.gate(now, pilots)
+	submit := func(s *suitor) bool {
+		pilot := q.pilotFor(now, &gap{class: s.Class, slots: 1, spread: 1}, pilots)
+		if pilot != nil {
+			pilot.Job, pilot.suitor = s.Job, s.Demand
+			q.noteDue(now, pilot, pilots)
+			v.Start, s.pilots, pilots = append(v.Start, pilot), append(s.pilots, pilot), append(slices.Clip(pilots), pilot)
+		} else if old := q.inTheWay(now, s.Class, pilots); old != nil && !s.Standby && !slices.Contains(v.Retire, old) {
+			v.Retire = append(v.Retire, old)
+		}
+		return pilot != nil
+	}
+	// Cores that were kept for a task stay its own, both while it is on its way and when it has come.
+	for _, s := range suitors {
+		if s.Class.Partition == p.Name && now.Sub(s.Called) < CallPatience && len(s.pilots) == 0 && (s.Standby || submit(s)) {
+			g.take(s)
+			if s.Standby {
+				p.kept += s.Class.Need.CPUs
+			}
+		}
+	}
+	for _, s := range suitors {
+		if s.Class.Partition != p.Name || s.Standby && now.Sub(s.Called) < CallPatience {
+			continue
+		}
+		switch {
+		case s.Standby && slices.ContainsFunc(s.pilots, (*Pilot).Live):
+			v.Call = append(v.Call, s.Demand)
+		case p.contested(s.Class):
+			for len(s.pilots) < s.left && (!s.Standby || len(s.pilots) == 0) && submit(s) {
+				if len(s.pilots) == 1 {
+					q.overtake(now, p, s, pilots, v)
+				}
+			}
+		case s.Standby && len(s.pilots) == 0 && q.Blocked(now, s.Class) == "" && g.admits(s):
+			g.take(s)
+			v.Call, p.kept = append(v.Call, s.Demand), p.kept+s.Class.Need.CPUs
+			continue
+		case !s.Standby:
+			for len(s.pilots) < s.left && g.admits(s) && submit(s) {
+				g.take(s)
+			}
+		}
+		s.Stuck = len(s.pilots) < s.left || slices.ContainsFunc(s.pilots, func(p *Pilot) bool {
+			return !p.Live() && (p.due.IsZero() || now.Sub(p.due) > 5*q.startLag(now))
+		})
+		if s.Stuck && len(g.blocked) < heeded && s.Class.Need.CPUs > g.free && !p.contested(s.Class) {
+			g.blocked = append(g.blocked, s)
+		}
+	}
+	p.blocked = g.blocked
+	return pilots
+}
+
+// overtake withdraws the allocations that would keep a much more urgent task waiting; they are asked for again at once.
+// One with another user's job behind it would lose the time that it has queued, so it yields only for a far larger gain.
+func (q *Queue) overtake(now time.Time, p *partition, s *suitor, pilots []*Pilot, v *Verdict) {
+	// Ahead counts ours that have another user's job behind them, which are the oldest.
+	ahead, ours := 0, 0
+	for _, b := range p.Waiting {
+		if q.ours(b.Name) {
+			ours++
+		} else {
+			ahead = ours
+		}
+	}
+	for _, r := range pilots {
+		if r.Live() || r.Closed || r.Partition != p.Name {
+			continue
+		}
+		if ahead--; r.suitor == nil || !r.due.IsZero() || slices.Contains(v.Retire, r) {
+			continue
+		}
+		o := newSuitor(now, r.suitor, 1)
+		gain := s.impatience * o.mean * float64(o.Class.Need.CPUs) / float64(p.size.CPUs)
+		loss := o.impatience * (now.Sub(r.Queued.At).Seconds() + s.mean)
+		if 2*o.index < s.index && (ahead < 0 || gain > 4*loss) {
+			v.Retire = append(v.Retire, r)
+		}
+	}
+}
