@@ -1,6 +1,7 @@
 package home
 
 import (
+	"bufio"
 	"context"
 	"errors"
 	"fmt"
@@ -84,9 +85,15 @@ func (h host) share(uid uint32, home, dir string) error {
 	cmd := h.as(uid, "sharer", dir, filepath.Join(h.top, "tmp", home))
 	in, out := must(cmd.StdinPipe()), must(cmd.StdoutPipe())
 	check(cmd.Start())
-	h.Cleanup(func() { check(errors.Join(in.Close(), cmd.Wait())) })
-	said := make([]byte, 4096)
-	return errors.New(string(said[:must(out.Read(said))]))
+	stop := func() { check(errors.Join(in.Close(), cmd.Wait())) }
+	said := must(bufio.NewReader(out).ReadString('\n'))
+	if said == "<nil>\n" {
+		h.Cleanup(stop)
+	} else {
+		// It must let go of its home before the next one claims it.
+		stop()
+	}
+	return errors.New(said)
 }
 
 func TestSharedNodeKnowsItsCallers(t *testing.T) {
