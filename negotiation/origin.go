@@ -22,6 +22,9 @@ type Origin struct {
 	Resell   bool     `msgpack:"resell,omitempty"`
 }
 
+// Submitter is the same for all jobs of one account at one node.
+func (o *Origin) Submitter() string { return o.Site + "/" + o.User }
+
 // Key is the same for all requests and contracts of one job, whichever way they came.
 func (o *Origin) Key() string { return o.Site + "/" + o.Epoch + "/" + strconv.FormatUint(o.Job, 10) }
 

@@ -34,7 +34,7 @@ func simInputs(t *testing.T) {
 1|ann|2024-01-01T00:00:00|2024-01-01T00:00:00|2024-01-01T00:01:40|4|00:10:00|fit
 2|ann|2024-01-01T00:00:00|2024-01-01T00:01:40|2024-01-01T00:03:20|4|00:10:00|fit
 `,
-		"w.json": `{"schemaVersion": "1.5", "workflow": {
+		"w.json": "\ufeff" + `{"schemaVersion": "1.5", "workflow": {
 "specification": {"tasks": [{"id": "a"}, {"id": "b", "parents": ["a"]}]},
 "execution": {"tasks": [{"id": "a", "runtimeInSeconds": 3600}, {"id": "b", "runtimeInSeconds": 3600, "coreCount": 2}]}}}`,
 	} {

@@ -187,7 +187,7 @@ func (b *Buyer) place(now time.Time, j *Job, q Quote) (chosen Choice) {
 		stranded -= inForce[i]
 	}
 	chosen = Choice{bids, plan.Evaluate(offers, inForce)}
-	if first || stranded > j.Pending.Len() || len(j.standing.sites) == 0 && j.Goal.Prefers(best, chosen.Plan, q.limits) {
+	if first || stranded > j.Pending.Len() || (total > 1 || !j.bindsLate()) && j.Goal.Prefers(best, chosen.Plan, q.limits) {
 		chosen.Plan = best
 		for i, a := range bids {
 			held[a.source()] -= best.Tasks[i]

@@ -27,6 +27,12 @@ func (j *Job) standsBy() bool {
 	return j.flow == nil && len(j.layout.Steps) == 1 && j.layout.Steps[0].Batch.Own && j.Goal != nil && j.Goal.Rule == "" && j.layout.Steps[0].Throttle == 0
 }
 
+// bindsLate reports whether a lone waiting task is better left to its standbys than moved on a forecast.
+func (j *Job) bindsLate() bool {
+	direct := !slices.ContainsFunc(j.contracts, func(c *contract) bool { return c.Route != "" })
+	return len(j.standing.sites) > 0 || j.standsBy() && direct && j.stuck() == nil
+}
+
 // stuck returns a contract whose tasks cannot start where they are.
 func (j *Job) stuck() *contract {
 	for _, c := range j.contracts {
@@ -120,6 +126,9 @@ func (b *Buyer) answerCall(now time.Time, j *Job) bool {
 		return false
 	}
 	b.awardPending(now, j, *s.caller, 1)
-	s.caller, s.sites = nil, nil
+	if s.caller, s.sites = nil, nil; j.stuck() != nil {
+		// The site may have room for more than the one task that it called.
+		b.want(j)
+	}
 	return len(j.Pending) == 0
 }

@@ -46,8 +46,27 @@ func (d *Demand) sketch() forecast.Sketch {
 	return forecast.Sketch{{Seconds: float32(max(d.TaskTime, time.Millisecond).Seconds()), Weight: 1}}
 }
 
-func newSuitor(now time.Time, d *Demand, left int) *suitor {
-	sketch, age := d.sketch(), float64(max(now.Sub(d.Since), 0))/float64(ripe)
+// relief is when a task was let in, and since when it had waited.
+type relief struct{ at, since time.Time }
+
+// relieve notes that a task is let in. If it has waited long, its user's later tasks lose most of their age; or else an
+// old sweep would outrank everyone until its end. Earlier tasks keep theirs, so none starves.
+func (q *Queue) relieve(now time.Time, d *Demand) {
+	if now.Sub(d.Since) < ripe {
+		return
+	}
+	if len(q.relieved) >= 10_000 || q.relieved == nil {
+		q.relieved = map[string]relief{}
+	}
+	q.relieved[d.User] = relief{now, d.Since}
+}
+
+func (q *Queue) suitor(now time.Time, d *Demand, left int) *suitor {
+	waited := max(now.Sub(d.Since), 0)
+	if r, ok := q.relieved[d.User]; ok && !d.Since.Before(r.since) {
+		waited = min(waited, now.Sub(r.at)+ripe/2)
+	}
+	sketch, age := d.sketch(), float64(waited)/float64(ripe)
 	s := &suitor{Demand: d, left: left, impatience: sketch.Impatience() + age*age*age*age/100, mean: sketch.Over(0)}
 	s.index = s.impatience / s.mean
 	return s
@@ -83,8 +102,8 @@ func (p *partition) gate(now time.Time, pilots []*Pilot) *gate {
 }
 
 // contested reports whether a class's tasks should queue in the LRM, because holding them could not get them in.
-func (p *partition) contested(c *Class) bool {
-	return p.sought || len(p.others) > 0 || c.Need.CPUs > p.idle+p.ours.CPUs || c.Need.GPUs > 0
+func (q *Queue) contested(now time.Time, p *partition, c *Class) bool {
+	return p.sought || len(p.others) > 0 || now.Sub(q.misled) < remember || c.Need.CPUs > p.idle+p.ours.CPUs || c.Need.GPUs > 0
 }
 
 // when is the expected seconds until so many cores are free.
@@ -152,16 +171,25 @@ func (g *gate) take(s *suitor) {
 // opening says when a task that has not come yet would pass the gate, unless it would not be held.
 func (q *Queue) opening(now time.Time, d *Demand, pilots []*Pilot) (availability.Openings, bool) {
 	p := q.partition(d.Class.Partition)
-	if p == nil || !d.Class.Own || d.Held > 1 || p.contested(d.Class) {
+	submitted := slices.ContainsFunc(pilots, func(p *Pilot) bool { return p.Job == d.Job && !p.Live() && !p.Closed })
+	if p == nil || !d.Class.Own || d.Held > 1 || submitted || q.contested(now, p, d.Class) {
 		return nil, false
 	}
-	g, s := p.gate(now, pilots), newSuitor(now, d, 1)
+	g, s := p.gate(now, pilots), q.suitor(now, d, 1)
 	g.free, g.blocked = g.free-p.kept, p.blocked
 	in := q.startLag(now)
 	if !g.admits(s) {
 		in += time.Duration(max(g.when(d.Class.Need.CPUs), 1) * float64(time.Second))
 	}
 	return availability.Openings{{Slots: 1, In: in}}, true
+}
+
+// Speculative reports whether an allocation was for a task that stood by, and is at another site.
+func (p *Pilot) Speculative() bool { return p.suitor != nil && p.suitor.Standby }
+
+// overdue reports whether the LRM has long had room for an allocation, and has not started it.
+func (q *Queue) overdue(now time.Time, p *Pilot) bool {
+	return !p.Live() && !p.due.IsZero() && now.Sub(p.due) > 5*q.startLag(now)
 }
 
 // Verdict is what the gate has decided.
@@ -175,11 +203,11 @@ type Verdict struct {
 func (q *Queue) admit(now time.Time, line []*claim, standing []*Demand, pilots []*Pilot) (v Verdict) {
 	var suitors []*suitor
 	for _, c := range line {
-		suitors = append(suitors, newSuitor(now, c.Demand, c.left))
+		suitors = append(suitors, q.suitor(now, c.Demand, c.left))
 	}
 	for _, d := range standing {
 		if !q.yields(d.Class) {
-			suitors = append(suitors, newSuitor(now, d, d.Held))
+			suitors = append(suitors, q.suitor(now, d, d.Held))
 		}
 	}
 	for _, p := range pilots {
@@ -188,7 +216,9 @@ func (q *Queue) admit(now time.Time, line []*claim, standing []*Demand, pilots [
 		}
 		i := slices.IndexFunc(suitors, func(s *suitor) bool { return s.Job == p.Job && s.Class.Key == p.Class && len(s.pilots) < s.left })
 		if i < 0 {
-			v.Retire = append(v.Retire, p)
+			if v.Retire = append(v.Retire, p); q.overdue(now, p) {
+				q.misled = now
+			}
 		} else {
 			suitors[i].pilots, p.suitor = append(suitors[i].pilots, p), suitors[i].Demand
 		}
@@ -204,11 +234,14 @@ func (q *Queue) admit(now time.Time, line []*claim, standing []*Demand, pilots [
 
 func (q *Queue) letIn(now time.Time, p *partition, suitors []*suitor, pilots []*Pilot, v *Verdict) []*Pilot {
 	g := p.gate(now, pilots)
+	// It is nil at the site's limits, where idle cores are no reason to call a task.
+	allocation := func(s *suitor) *Pilot { return q.pilotFor(now, &gap{class: s.Class, slots: 1, spread: 1}, pilots) }
 	submit := func(s *suitor) bool {
-		pilot := q.pilotFor(now, &gap{class: s.Class, slots: 1, spread: 1}, pilots)
+		pilot := allocation(s)
 		if pilot != nil {
 			pilot.Job, pilot.suitor = s.Job, s.Demand
 			q.noteDue(now, pilot, pilots)
+			q.relieve(now, s.Demand)
 			v.Start, s.pilots, pilots = append(v.Start, pilot), append(s.pilots, pilot), append(slices.Clip(pilots), pilot)
 		} else if old := q.inTheWay(now, s.Class, pilots); old != nil && !s.Standby && !slices.Contains(v.Retire, old) {
 			v.Retire = append(v.Retire, old)
@@ -231,13 +264,14 @@ func (q *Queue) letIn(now time.Time, p *partition, suitors []*suitor, pilots []*
 		switch {
 		case s.Standby && slices.ContainsFunc(s.pilots, (*Pilot).Live):
 			v.Call = append(v.Call, s.Demand)
-		case p.contested(s.Class):
+		case q.contested(now, p, s.Class):
 			for len(s.pilots) < s.left && (!s.Standby || len(s.pilots) == 0) && submit(s) {
-				if len(s.pilots) == 1 {
+				// An allocation that the LRM may refuse again is no reason to withdraw others.
+				if b := q.setbacks[s.Class.Key]; len(s.pilots) == 1 && (b == nil || b.failures == 0) {
 					q.overtake(now, p, s, pilots, v)
 				}
 			}
-		case s.Standby && len(s.pilots) == 0 && q.Blocked(now, s.Class) == "" && g.admits(s):
+		case s.Standby && len(s.pilots) == 0 && g.admits(s) && allocation(s) != nil:
 			g.take(s)
 			v.Call, p.kept = append(v.Call, s.Demand), p.kept+s.Class.Need.CPUs
 			continue
@@ -247,9 +281,9 @@ func (q *Queue) letIn(now time.Time, p *partition, suitors []*suitor, pilots []*
 			}
 		}
 		s.Stuck = len(s.pilots) < s.left || slices.ContainsFunc(s.pilots, func(p *Pilot) bool {
-			return !p.Live() && (p.due.IsZero() || now.Sub(p.due) > 5*q.startLag(now))
+			return !p.Live() && p.due.IsZero() || q.overdue(now, p)
 		})
-		if s.Stuck && len(g.blocked) < heeded && s.Class.Need.CPUs > g.free && !p.contested(s.Class) {
+		if s.Stuck && len(g.blocked) < heeded && s.Class.Need.CPUs > g.free && !q.contested(now, p, s.Class) {
 			g.blocked = append(g.blocked, s)
 		}
 	}
@@ -273,10 +307,10 @@ func (q *Queue) overtake(now time.Time, p *partition, s *suitor, pilots []*Pilot
 		if r.Live() || r.Closed || r.Partition != p.Name {
 			continue
 		}
-		if ahead--; r.suitor == nil || !r.due.IsZero() || slices.Contains(v.Retire, r) {
+		if ahead--; r.suitor == nil || !r.due.IsZero() || slices.Contains(v.Start, r) || slices.Contains(v.Retire, r) {
 			continue
 		}
-		o := newSuitor(now, r.suitor, 1)
+		o := q.suitor(now, r.suitor, 1)
 		gain := s.impatience * o.mean * float64(o.Class.Need.CPUs) / float64(p.size.CPUs)
 		loss := o.impatience * (now.Sub(r.Queued.At).Seconds() + s.mean)
 		if 2*o.index < s.index && (ahead < 0 || gain > 4*loss) {

@@ -34,6 +34,10 @@ func (q *Queue) Provision(now time.Time, demands, standing []*Demand, pilots []*
 			shared = append(shared, c)
 		}
 	}
+	if len(q.partitions) == 0 {
+		// After a restart nothing is known to be wanted yet, and what waits in the LRM must keep its place.
+		return Verdict{}
+	}
 	v := q.admit(now, own, standing, pilots)
 	if len(v.Start) > 0 {
 		pilots = slices.Concat(pilots, v.Start)

@@ -48,7 +48,9 @@ type Rules struct {
 // Demand is the tasks of one contract.
 type Demand struct {
 	// Job is the same for all contracts of one job.
-	Job  string
+	Job string
+	// User is the same for all jobs of one person at one node.
+	User string
 	Need job.Resources
 	// Class is nil until the step has been admitted.
 	Class *Class
@@ -123,6 +125,11 @@ type Queue struct {
 	// lag is how long the LRM last took to start a pilot that it had room for, as seen at lagAt.
 	lag   time.Duration
 	lagAt time.Time
+	// misled is when a task last left an overdue allocation. Idle cores are then no promise of a start, and two sites that
+	// called tasks on that promise would pass one back and forth.
+	misled time.Time
+	// relieved has each user's last task that was let in after a long wait.
+	relieved map[string]relief
 	// wanted names the partitions for which tasks wait that go ahead of those on spare capacity.
 	wanted map[string]bool
 }

@@ -135,7 +135,7 @@ func (s *Seller) provision(now time.Time) {
 		s.call(now, d)
 	}
 	for _, p := range v.Retire {
-		if !p.Live() && !p.Shape.Own {
+		if !p.Live() && !p.Speculative() {
 			s.queue.Abandoned(now, p, pilots)
 		}
 		s.retire(s.allocationOf(p))

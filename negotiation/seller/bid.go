@@ -21,7 +21,7 @@ const priceHolds = time.Hour
 
 // Offer answers a request with the site's own slots.
 func (s *Seller) Offer(now time.Time, buyer string, r *negotiation.Request, found negotiation.Findings) (o negotiation.Offer) {
-	d := &queue.Demand{Job: r.Origin.Key(), Need: r.Step.Need, Held: r.Tasks, Forecast: r.Forecast, Since: now.Add(-r.Age)}
+	d := &queue.Demand{Job: r.Origin.Key(), User: r.Origin.Submitter(), Need: r.Step.Need, Held: r.Tasks, Forecast: r.Forecast, Since: now.Add(-r.Age)}
 	demands, pilots := s.demands(), s.pilots()
 	var ours []*queue.Demand
 	var pace pace

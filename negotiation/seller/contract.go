@@ -95,7 +95,10 @@ type contract struct {
 
 func (s *Seller) add(c *contract) {
 	t := &c.terms
-	c.demand = queue.Demand{Job: t.Origin.Key(), Need: t.Step.Need, Lanes: cmp.Or(c.Lanes, t.Lanes), Urgency: t.Urgency, Forecast: t.Forecast, Since: c.Since}
+	c.demand = queue.Demand{
+		Job: t.Origin.Key(), User: t.Origin.Submitter(), Need: t.Step.Need, Lanes: cmp.Or(c.Lanes, t.Lanes),
+		Urgency: t.Urgency, Forecast: t.Forecast, Since: c.Since,
+	}
 	c.folder = folderKey(t)
 	c.sent = c.Received
 	c.resend.Ring = func(time.Time) {

@@ -79,6 +79,10 @@ func (s *Seller) refresh(now time.Time) {
 		if c.Ran.Attempts > 0 || len(c.leases) > 0 || d.TaskTime == 0 {
 			d.TaskTime, c.guessed = s.taskTime(step, c.pace(now), c.terms.TaskTime)
 		}
+		if c.Ran.Attempts > 0 {
+			// Its own tasks say more than the user's earlier ones.
+			d.Forecast = nil
+		}
 		// If an agent dies, all that it was given may have started. That must be little where it cannot be run again.
 		timed := c.Ran.Attempts > 0 || step.Name != "" && c.terms.TaskTime > 0
 		d.Eager = timed && step.Repeatable() && (d.Class == nil || !d.Class.Own) && !shared

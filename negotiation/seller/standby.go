@@ -32,7 +32,8 @@ func (s *Seller) Standby(now time.Time, buyer string, m *negotiation.Standby) {
 	}
 	b := &standby{buyer: buyer, job: negotiation.JobRef{Epoch: m.Origin.Epoch, Job: m.Origin.Job}, expires: now.Add(negotiation.StandbyLasts)}
 	b.Demand = queue.Demand{
-		Job: key, Need: sale.class.Need, Class: sale.class, Held: m.Tasks, TaskTime: m.Estimate, Forecast: m.Forecast, Since: now.Add(-m.Age), Standby: true,
+		Job: key, User: m.Origin.Submitter(), Need: sale.class.Need, Class: sale.class, Held: m.Tasks,
+		TaskTime: m.Estimate, Forecast: m.Forecast, Since: now.Add(-m.Age), Standby: true,
 	}
 	if old != nil {
 		b.Called = old.Called

@@ -1,6 +1,7 @@
 package site_test
 
 import (
+	"fmt"
 	"testing"
 	"time"
 
@@ -138,4 +139,83 @@ func TestInAQueueOfOtherUsersAShortJobOvertakesOurLongOne(t *testing.T) {
 	if h.finish(first, time.Hour); w.attempts() != 2 {
 		t.Errorf("2 jobs took %d attempts", w.attempts())
 	}
+}
+
+func TestTwoSlowSitesDoNotPassAJobBackAndForth(t *testing.T) {
+	w := newWorld(t, 1)
+	laptop := w.add("laptop", "none", 0, seller.Config{})
+	w.add("a", "slurm", 4, seller.Config{}).queueWait = 20 * time.Minute
+	w.add("b", "slurm", 4, seller.Config{}).queueWait = 20 * time.Minute
+	w.start()
+	laptop.finish(laptop.begin(batchJob("job", 4)), 22*time.Minute)
+}
+
+func TestARestartKeepsAJobsPlaceInTheQueue(t *testing.T) {
+	w := newWorld(t, 1)
+	h := w.add("h", "slurm", 4, seller.Config{})
+	h.queueWait = 10 * time.Minute
+	w.start()
+	number := h.begin(batchJob("job", 4))
+	w.pass(9 * time.Minute)
+	h.crash()
+	// A node settles before its LRM first answers.
+	h.cores = 0
+	h.up()
+	w.pass(time.Second)
+	h.cores = 4
+	h.finish(number, 2*time.Minute)
+}
+
+func TestAnOldSweepDoesNotShutOutAnotherUser(t *testing.T) {
+	w := newWorld(t, 1)
+	laptop, h := w.add("laptop", "none", 0, seller.Config{}), w.add("h", "slurm", 2, seller.Config{})
+	w.behave = func(string, *run) (time.Duration, int) { return 40 * time.Minute, 0 }
+	w.start()
+	sweep, small := array(200), batchJob("small", 1)
+	sweep.Steps[0].Batch.Own, sweep.Steps[0].Time, small.Steps[0].Estimate = true, 3000, map[string]job.Seconds{"": 600}
+	h.begin(sweep)
+	w.pass(30 * time.Hour)
+	laptop.finish(laptop.begin(small), 90*time.Minute)
+}
+
+func TestAStuckArrayFillsASiteThatComesFree(t *testing.T) {
+	w := newWorld(t, 1)
+	laptop := w.add("laptop", "none", 0, seller.Config{})
+	w.add("a", "slurm", 1, seller.Config{})
+	w.add("b", "slurm", 16, seller.Config{})
+	w.add("c", "slurm", 1, seller.Config{})
+	w.lasting(600, 2900, 1000)
+	w.start()
+	for _, site := range []string{"b", "c"} {
+		filler := batchJob(site, w.host(site).cores)
+		filler.Sites = []string{site}
+		laptop.begin(filler)
+	}
+	w.pass(5 * time.Second)
+	sweep := array(16)
+	sweep.Steps[0].Batch.Own, sweep.Steps[0].Time, sweep.Plan = true, 3000, plan.Fastest
+	laptop.finish(laptop.begin(sweep), 1700*time.Second)
+}
+
+func TestASiteAtItsLimitCallsNoTask(t *testing.T) {
+	w := newWorld(t, 1)
+	laptop := w.add("laptop", "none", 0, seller.Config{})
+	for _, name := range []string{"a", "b"} {
+		w.add(name, "slurm", 8, seller.Config{}).config.Rules.MaxPilots = 1
+	}
+	w.lasting(600, 600, 10)
+	w.start()
+	var last uint64
+	for range 3 {
+		last = laptop.begin(batchJob("job", 1))
+		w.pass(5 * time.Second)
+	}
+	sales := func() string {
+		w.pass(2 * time.Minute)
+		return fmt.Sprint(w.host("a").disk.under("seller/contract"), w.host("b").disk.under("seller/contract"))
+	}
+	if before, after := sales(), sales(); before != after || before == "[] []" {
+		t.Errorf("with both sites full, the contracts went from %s to %s", before, after)
+	}
+	laptop.finish(last, 10*time.Minute)
 }

@@ -101,7 +101,7 @@ func defaults() Config {
 		WorkDir:     "work",
 		RequestMem:  true,
 		Poll:        5 * time.Second,
-		Pilots:      Pilots{MaxQueued: 4, Max: 100, Idle: 20 * time.Second},
+		Pilots:      DefaultPilots,
 		LostAfter:   15 * time.Minute,
 		CacheMB:     10 << 10,
 		Subcontract: true,
@@ -146,3 +146,6 @@ func read(home string) (text []byte, exists bool, err error) {
 	}
 	return text, true, err
 }
+
+// DefaultPilots is the limits of a site that sets none, in a simulation too.
+var DefaultPilots = Pilots{MaxQueued: 4, Max: 100, Idle: 20 * time.Second}

@@ -10,6 +10,9 @@ import (
 	"slices"
 	"time"
 
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+
 	"github.com/souk/souk/availability"
 	"github.com/souk/souk/market/money"
 	"github.com/souk/souk/market/plan"
@@ -60,7 +63,7 @@ func Open(path string) (w wfformat.Workflow, err error) {
 		r, err = gzip.NewReader(r)
 	}
 	if err == nil {
-		w, err = wfformat.Read(r)
+		w, err = wfformat.Read(transform.NewReader(r, unicode.BOMOverride(transform.Nop)))
 	}
 	if err != nil {
 		return w, fmt.Errorf("%s: %w", path, err)

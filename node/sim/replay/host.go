@@ -11,6 +11,7 @@ import (
 	"github.com/souk/souk/negotiation/seller"
 	"github.com/souk/souk/negotiation/site"
 	"github.com/souk/souk/negotiation/work"
+	"github.com/souk/souk/node/config"
 	"github.com/souk/souk/node/sim/easy"
 )
 
@@ -47,8 +48,9 @@ func (w *world) addHost(name string, cores int, phase time.Duration, users map[s
 		w: w, cluster: easy.New(cores), phase: phase, polled: -2 * poll, due: -1, alarm: -1,
 		allocations: map[work.Tag]*allocation{}, byJob: map[*easy.Job]*allocation{},
 	}
-	config := site.Config{Config: seller.Config{Rules: queue.Rules{Site: name, LRM: "slurm"}}, Users: users}
-	if h.Site, err = site.Open(w.time(), name, config, nil, roster, nothing{}); err != nil {
+	limits := config.DefaultPilots
+	rules := queue.Rules{Site: name, LRM: "slurm", MaxQueued: limits.MaxQueued, MaxPilots: limits.Max}
+	if h.Site, err = site.Open(w.time(), name, site.Config{Config: seller.Config{Rules: rules}, Users: users}, nil, roster, nothing{}); err != nil {
 		return err
 	}
 	h.Out.Unstored = true

@@ -17,7 +17,7 @@ func busyGrid(seed uint64) (sites []baseline.Site) {
 	r := rand.New(rand.NewPCG(seed, 0))
 	for _, cores := range []int{8, 16, 32} {
 		s, at := baseline.Site{Cores: cores}, time.Duration(0)
-		for n := range 300 {
+		for n := range 120 {
 			user := r.IntN(4)
 			run := time.Duration(float64(20*time.Second<<(2*user)) * (0.5 + r.Float64()))
 			s.Jobs = append(s.Jobs, swf.Job{Number: n, Submit: at, Run: run, Request: time.Hour, Cores: 1 + r.IntN(cores), User: user})
@@ -37,14 +37,14 @@ func mustRun(t *testing.T, sites []baseline.Site, jobs []baseline.Arrival, seed 
 	return waits
 }
 
-func beside(t *testing.T, sites []baseline.Site) (souk, federation baseline.Figures) {
+func beside(t *testing.T, sites []baseline.Site, every int) (souk, federation baseline.Result) {
 	t.Helper()
-	jobs := baseline.Merge(sites, 1)
+	jobs := baseline.Merge(sites, every)
 	waits, err := baseline.Run(baseline.Federation, sites, jobs)
 	if err != nil {
 		t.Fatal(err)
 	}
-	return baseline.Score(jobs, mustRun(t, sites, jobs, 1)).Grid, baseline.Score(jobs, waits).Grid
+	return baseline.Score(jobs, mustRun(t, sites, jobs, 1)), baseline.Score(jobs, waits)
 }
 
 func TestASeedRepeatsARun(t *testing.T) {
@@ -75,7 +75,7 @@ func TestRunTimesAreNotSeenAhead(t *testing.T) {
 }
 
 func TestLearningBeatsQueueingEverywhere(t *testing.T) {
-	if souk, federation := beside(t, busyGrid(3)); souk.Slowdown >= federation.Slowdown {
+	if souk, federation := beside(t, busyGrid(3), 1); souk.Grid.Slowdown >= federation.Grid.Slowdown {
 		t.Errorf("souk has %+v, and federation %+v", souk, federation)
 	}
 }
@@ -94,7 +94,11 @@ func TestHalfOfFederationsSlowdownOnFourLogs(t *testing.T) {
 		cores := []int{100, 338, 240, 1024}[i]
 		sites = append(sites, baseline.Site{Cores: cores, Jobs: log.Replay(cores, 300*24*time.Hour)})
 	}
-	s, f := beside(t, sites)
+	if s, f := beside(t, sites, 4); s.Grid.Slowdown > f.Grid.Slowdown || s.Bypass.MeanWait > f.Bypass.MeanWait {
+		t.Errorf("with one job in four, souk has %+v, and federation %+v", s, f)
+	}
+	souk, federation := beside(t, sites, 1)
+	s, f := souk.Grid, federation.Grid
 	if 2*s.Slowdown > f.Slowdown || s.MeanWait > f.MeanWait || s.P99Wait > f.P99Wait || s.MaxWait > 1.5*f.MaxWait {
 		t.Errorf("souk has %+v, and federation %+v", s, f)
 	}

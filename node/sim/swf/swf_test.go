@@ -39,7 +39,7 @@ func TestSWF(t *testing.T) {
 		{Number: 2, Run: 200 * s, Request: 200 * s, Requested: true, Cores: 4, User: 9, Executable: 4},
 		{Number: 3, Submit: 10 * s, Wait: Unknown, Run: 101 * s / 2, Request: 101 * s / 2, Cores: 2, User: 7, Executable: Unknown},
 	}
-	for _, text := range []string{sample, packed(t, sample)} {
+	for _, text := range []string{sample, packed(t, sample), "\ufeff" + strings.ReplaceAll(sample, "\n", "\r\n")} {
 		log, err := Read(strings.NewReader(text))
 		if err != nil || log.Cores != 8 || log.Dropped != 1 || len(log.Jobs) != 3 {
 			t.Fatalf("read %+v, %v", log, err)
