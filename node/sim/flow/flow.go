@@ -2,10 +2,7 @@
 package flow
 
 import (
-	"bufio"
-	"compress/gzip"
 	"fmt"
-	"io"
 	"os"
 	"slices"
 	"time"
@@ -18,6 +15,7 @@ import (
 	"github.com/souk/souk/market/plan"
 	"github.com/souk/souk/market/schedule"
 	"github.com/souk/souk/market/wfformat"
+	"github.com/souk/souk/node/sim/unpack"
 )
 
 // Site is an idle cluster. At a Speed of 1 a task takes its recorded time. Price is for a core-hour.
@@ -57,11 +55,7 @@ func Open(path string) (w wfformat.Workflow, err error) {
 		return w, err
 	}
 	defer f.Close()
-	buffered := bufio.NewReader(f)
-	var r io.Reader = buffered
-	if magic, _ := buffered.Peek(2); string(magic) == "\x1f\x8b" {
-		r, err = gzip.NewReader(r)
-	}
+	r, err := unpack.Reader(f)
 	if err == nil {
 		w, err = wfformat.Read(transform.NewReader(r, unicode.BOMOverride(transform.Nop)))
 	}

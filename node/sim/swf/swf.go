@@ -5,7 +5,6 @@ package swf
 import (
 	"bufio"
 	"cmp"
-	"compress/gzip"
 	"errors"
 	"fmt"
 	"io"
@@ -16,6 +15,8 @@ import (
 	"strconv"
 	"strings"
 	"time"
+
+	"github.com/souk/souk/node/sim/unpack"
 )
 
 // Unknown stands for a wait, user or executable that the log does not give.
@@ -64,13 +65,9 @@ func Open(path string) (Log, error) {
 
 // Read reads a log, whose content tells its format and compression.
 func Read(r io.Reader) (Log, error) {
-	buffered := bufio.NewReader(r)
-	r = buffered
-	if magic, _ := buffered.Peek(2); string(magic) == "\x1f\x8b" {
-		var err error
-		if r, err = gzip.NewReader(buffered); err != nil {
-			return Log{}, fmt.Errorf("unpack the log: %w", err)
-		}
+	r, err := unpack.Reader(r)
+	if err != nil {
+		return Log{}, fmt.Errorf("unpack the log: %w", err)
 	}
 	var log Log
 	var parse func(line string) error
