@@ -9,7 +9,7 @@ import (
 	"time"
 
 	"github.com/souk/souk/lrm/command"
-	"github.com/souk/souk/lrm/drivertest"
+	"github.com/souk/souk/test/drivertest"
 )
 
 func TestOnlyNamedVariablesReachACommand(t *testing.T) {

@@ -12,10 +12,10 @@ import (
 	"github.com/souk/souk/availability"
 	"github.com/souk/souk/lrm"
 	"github.com/souk/souk/lrm/command"
-	"github.com/souk/souk/lrm/drivertest"
 	jobs "github.com/souk/souk/market/job"
 	"github.com/souk/souk/negotiation/work"
 	"github.com/souk/souk/test/clusters"
+	"github.com/souk/souk/test/drivertest"
 )
 
 // offline returns commands that are HTCondor's own tools, reading the given ads in place of a pool. condor_submit

@@ -8,8 +8,8 @@ import (
 
 	"github.com/souk/souk/lrm"
 	"github.com/souk/souk/lrm/command"
-	"github.com/souk/souk/lrm/drivertest"
 	"github.com/souk/souk/test/clusters"
+	"github.com/souk/souk/test/drivertest"
 )
 
 func TestFind(t *testing.T) {

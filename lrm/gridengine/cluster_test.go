@@ -9,10 +9,10 @@ import (
 	"time"
 
 	"github.com/souk/souk/lrm"
-	"github.com/souk/souk/lrm/drivertest"
 	jobs "github.com/souk/souk/market/job"
 	"github.com/souk/souk/negotiation/work"
 	"github.com/souk/souk/test/clusters"
+	"github.com/souk/souk/test/drivertest"
 )
 
 // configure adds what sites commonly have: a short queue, one for staff, a project, booked memory, exclusive hosts and

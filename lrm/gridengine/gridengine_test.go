@@ -6,9 +6,9 @@ import (
 
 	"github.com/souk/souk/availability"
 	"github.com/souk/souk/lrm/command"
-	"github.com/souk/souk/lrm/drivertest"
 	jobs "github.com/souk/souk/market/job"
 	"github.com/souk/souk/negotiation/work"
+	"github.com/souk/souk/test/drivertest"
 )
 
 // busySite has what the test cluster lacks: a banner, hosts in trouble, an array, and text that XML forbids.

@@ -11,9 +11,9 @@ import (
 	"testing"
 
 	"github.com/souk/souk/lrm"
-	"github.com/souk/souk/lrm/drivertest"
 	"github.com/souk/souk/market/job"
 	"github.com/souk/souk/negotiation/work"
+	"github.com/souk/souk/test/drivertest"
 )
 
 var size = job.Resources{CPUs: 16, MemMB: 1000, GPUs: 3}

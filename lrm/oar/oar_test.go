@@ -6,9 +6,9 @@ import (
 
 	"github.com/souk/souk/availability"
 	"github.com/souk/souk/lrm"
-	"github.com/souk/souk/lrm/drivertest"
 	jobs "github.com/souk/souk/market/job"
 	"github.com/souk/souk/negotiation/work"
+	"github.com/souk/souk/test/drivertest"
 )
 
 // These have what the test cluster lacks: quoted numbers, hosts that sleep or drain, and jobs of other types.

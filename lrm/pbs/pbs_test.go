@@ -8,9 +8,9 @@ import (
 
 	"github.com/souk/souk/availability"
 	"github.com/souk/souk/lrm"
-	"github.com/souk/souk/lrm/drivertest"
 	"github.com/souk/souk/market/job"
 	"github.com/souk/souk/negotiation/work"
+	"github.com/souk/souk/test/drivertest"
 )
 
 func (s sample) start(t *testing.T, changes map[string]string) (*Driver, drivertest.Canned) {

@@ -1,6 +1,6 @@
 package pbs
 
-import "github.com/souk/souk/lrm/drivertest"
+import "github.com/souk/souk/test/drivertest"
 
 // sample is a made-up site, in the form in which its commands are documented to print it.
 type sample struct{ version, server, queues, nodes, jobs string }

@@ -9,10 +9,10 @@ import (
 
 	"github.com/souk/souk/availability"
 	"github.com/souk/souk/lrm"
-	"github.com/souk/souk/lrm/drivertest"
 	"github.com/souk/souk/market/job"
 	"github.com/souk/souk/negotiation/work"
 	"github.com/souk/souk/test/clusters"
+	"github.com/souk/souk/test/drivertest"
 )
 
 func TestRealSlurm(t *testing.T) {

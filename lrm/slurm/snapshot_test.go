@@ -6,7 +6,7 @@ import (
 	"time"
 
 	"github.com/souk/souk/availability"
-	"github.com/souk/souk/lrm/drivertest"
+	"github.com/souk/souk/test/drivertest"
 )
 
 // These have what the test cluster lacks: a banner, hosts in trouble, an array, and other releases' ways with GPUs.
