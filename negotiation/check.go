@@ -87,7 +87,7 @@ func (o *Order) sound() bool {
 	bill := o.Receipt.Bill
 	return (o.Award == nil || o.Award.sound()) && o.Contract.sound() && o.Version < math.MaxInt64 && micros(o.Cap) &&
 		o.Recall.Number < math.MaxInt32 && count(o.Recall.Count) && count(o.Lanes) && o.Forecast.Sound() && o.Cancelled.Within(job.MaxTasks) &&
-		o.Receipt.Entries >= 0 && bill.Attempts >= 0 && micros(bill.Micros) && amount(bill.Charge)
+		o.Vacate.Within(job.MaxTasks) && o.Receipt.Entries >= 0 && bill.Attempts >= 0 && micros(bill.Micros) && amount(bill.Charge)
 }
 
 func (s *Statement) sound() bool {

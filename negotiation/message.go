@@ -156,7 +156,9 @@ type Order struct {
 	Award     *Terms   `msgpack:"award,omitempty"`
 	Recall    Recall   `msgpack:"recall"`
 	Cancelled span.Set `msgpack:"cancelled,omitempty"`
-	Receipt   Receipt  `msgpack:"receipt"`
+	// Vacate is the tasks that the seller is to give up: unstarted ones are returned, and running ones preempted.
+	Vacate  span.Set `msgpack:"vacate,omitempty"`
+	Receipt Receipt  `msgpack:"receipt"`
 	// Cap is the most task time, in microseconds, that may be billed in all; money.Forever is no limit. Being a time, it
 	// passes through subcontractors unchanged.
 	Cap int64 `msgpack:"cap"`

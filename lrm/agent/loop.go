@@ -104,7 +104,11 @@ func (l *loop) obey(o work.Order) {
 			l.outbox.send(work.Event{Returned: &work.Returned{Lease: o.Cancel.Lease, Tasks: tasks}}, true)
 		}
 		for _, t := range l.running {
-			if t.lease.ID == o.Cancel.Lease && o.Cancel.Tasks.Has(t.number) {
+			switch {
+			case t.lease.ID != o.Cancel.Lease || !o.Cancel.Tasks.Has(t.number):
+			case o.Cancel.Vacate:
+				t.stop(work.Preempted, "it was stopped to make way or to move")
+			default:
 				t.stop(work.Cancelled, "")
 			}
 		}

@@ -51,6 +51,7 @@ type contract struct {
 	Version   uint64              `msgpack:"version"`
 	Recall    negotiation.Recall  `msgpack:"recall"`
 	Cancelled span.Set            `msgpack:"cancelled,omitempty"`
+	Vacated   span.Set            `msgpack:"vacated,omitempty"`
 	Receipt   negotiation.Receipt `msgpack:"receipt"`
 	Cap       negotiation.Cap     `msgpack:"cap"`
 	// Wants is the cap that would see the contract through.
@@ -158,7 +159,7 @@ func (b *Buyer) order(now time.Time, c *contract) {
 	}
 	o := &negotiation.Order{
 		Contract: c.ID, SellerEpoch: c.SellerEpoch, Version: c.Version, Recall: c.Recall, Cancelled: c.Cancelled.Shift(-c.Base),
-		Receipt: c.Receipt, Cap: c.Cap.Limit, Suspended: c.Suspended,
+		Receipt: c.Receipt, Cap: c.Cap.Limit, Suspended: c.Suspended, Vacate: c.Vacated.Shift(-c.Base),
 	}
 	if j := c.job; !c.Accepted && b.mayGoTo(j, c.Seller) {
 		o.Award = &negotiation.Terms{

@@ -95,6 +95,10 @@ func (b *Buyer) result(now time.Time, c *contract, r work.Result) {
 		b.lose(now, c, task, r, true)
 		return
 	}
+	if r.Outcome == work.Preempted {
+		b.preempted(c, r)
+		return
+	}
 	tally, before := j.Sites[c.Seller], c.Receipt.Bill.Charge
 	c.Receipt.Bill = c.Receipt.Bill.Add(r.Billed(), c.Rate)
 	if c.Rate > 0 {

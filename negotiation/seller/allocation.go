@@ -75,6 +75,7 @@ func (s *Seller) restoreAllocations(now time.Time, records negotiation.Reader) e
 			if s.cancelLeased(l, c.Cancelled); l.Capped {
 				s.cancelLeased(l, l.Tasks)
 			}
+			s.vacateLeased(l, c.Vacated)
 			s.tell(a, work.Order{Pause: &work.Pause{Lease: l.ID, On: c.Suspended}})
 			if l.Releasing {
 				s.tell(a, work.Order{Release: l.ID})

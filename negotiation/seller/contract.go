@@ -25,6 +25,7 @@ type contract struct {
 	Heard     uint64   `msgpack:"heard"`
 	Held      span.Set `msgpack:"held,omitempty"`
 	Cancelled span.Set `msgpack:"cancelled,omitempty"`
+	Vacated   span.Set `msgpack:"vacated,omitempty"`
 	// Blocked tasks are held too, but wait for those that they follow. Feeds counts the records of what those made.
 	Blocked   span.Set `msgpack:"blocked,omitempty"`
 	Feeds     int      `msgpack:"feeds,omitempty"`
@@ -164,6 +165,7 @@ func (s *Seller) Order(now time.Time, buyer string, o *negotiation.Order, refusa
 		c.demand.Forecast = o.Forecast
 	}
 	s.cancel(c, o.Cancelled)
+	s.vacate(c, o.Vacate)
 	if c.Suspended != o.Suspended {
 		c.Suspended, s.Out.Urgent = o.Suspended, true
 		for _, l := range c.leases {

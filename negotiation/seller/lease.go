@@ -237,6 +237,6 @@ func (s *Seller) returned(l *lease, tasks span.Set) {
 	tasks = l.Tasks.Intersect(tasks)
 	l.Releasing, c.Held = false, c.Held.Union(tasks)
 	s.take(l, tasks)
-	s.giveBack(c, tasks.Intersect(c.Cancelled))
+	s.giveBack(c, tasks.Intersect(c.Cancelled.Union(c.Vacated)))
 	s.repay(c)
 }

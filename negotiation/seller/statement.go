@@ -126,6 +126,10 @@ func (s *Seller) settle(now time.Time, l *lease, r work.Result) {
 	if r.Outcome == work.Lost && l.Limit > 0 && l.allocation.Pilot.Shape.Time > 0 && r.Took >= l.Limit-l.Limit/50 {
 		r.Outcome, r.Note = work.TimedOut, "it reached its time limit"
 	}
+	// An older agent takes Vacate for a plain Cancel.
+	if r.Outcome == work.Preempted || r.Outcome == work.Cancelled && c.Vacated.Has(r.Task) && !c.Cancelled.Has(r.Task) && !l.Capped {
+		r.Preempt(r.Note)
+	}
 	s.charge(l, &r)
 	if r.Outcome != work.Exited && r.Exit == 0 {
 		r.Exit = 1
@@ -135,7 +139,7 @@ func (s *Seller) settle(now time.Time, l *lease, r work.Result) {
 		c.Ran, c.losses, c.succeeded = c.Ran.Add(r.Took, 0), 0, c.succeeded || r.OK()
 	case work.Lost:
 		s.lost(c, r.Note)
-	case work.Cancelled, work.Capped:
+	case work.Cancelled, work.Capped, work.Preempted:
 	}
 	s.keep(now, c, &r)
 	s.lead(c, &r)

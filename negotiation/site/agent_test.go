@@ -110,7 +110,11 @@ func (a *agent) obey(o work.Order) {
 		a.giveBack(o.Release, span.Range(0, job.MaxTasks))
 	case o.Cancel != nil:
 		for _, t := range slices.Clone(a.tasks) {
-			if t.lease.ID == o.Cancel.Lease && o.Cancel.Tasks.Has(t.task) {
+			switch {
+			case t.lease.ID != o.Cancel.Lease || !o.Cancel.Tasks.Has(t.task):
+			case o.Cancel.Vacate:
+				a.finish(t, work.Preempted, 143)
+			default:
 				a.finish(t, work.Cancelled, 143)
 			}
 		}

@@ -10,7 +10,7 @@ import (
 // Check refuses a result that no honest agent makes.
 func (r *Result) Check() error {
 	const century = 100 * 365 * 24 * time.Hour
-	if r.Task < 0 || r.Task >= job.MaxTasks || r.Outcome > Capped || r.Exit < 0 || r.Exit > 255 ||
+	if r.Task < 0 || r.Task >= job.MaxTasks || r.Outcome > Preempted || r.Exit < 0 || r.Exit > 255 ||
 		len(r.Note) > MaxNote || r.Unbilled < 0 || r.Took < r.Unbilled || r.Took > century || r.Started.Year() < 1 || r.Started.Year() > 9000 {
 		return errors.New("a task's result is malformed")
 	}

@@ -89,6 +89,8 @@ const Slack = 30 * time.Second
 type Cancel struct {
 	Lease LeaseID  `msgpack:"lease"`
 	Tasks span.Set `msgpack:"tasks"`
+	// Vacate says that they are to go on elsewhere: running ones end as Preempted.
+	Vacate bool `msgpack:"vacate,omitempty"`
 }
 
 // Pause freezes the tasks of a lease and starts no more of them, or with On clear lets them go on. Their time limits stand
@@ -156,6 +158,8 @@ const (
 	Lost
 	// Capped: its seller had it killed because the budget or the credit was used up. No agent says so.
 	Capped
+	// Preempted: it was killed to make way or to move. It is not billed, and gives no output or files.
+	Preempted
 )
 
 // Result is the record of one attempt.
@@ -187,9 +191,14 @@ const MaxNote = 1024
 // OK reports whether the task succeeded.
 func (r *Result) OK() bool { return r.Outcome == Exited && r.Exit == 0 }
 
+// Preempt makes r the result of a task that was killed to make way or to move.
+func (r *Result) Preempt(note string) {
+	*r = Result{Task: r.Task, Outcome: Preempted, Exit: max(r.Exit, 1), Note: note, Started: r.Started, Took: r.Took}
+}
+
 // Billed is the time that is charged for.
 func (r *Result) Billed() time.Duration {
-	if r.Outcome == Lost {
+	if r.Outcome == Lost || r.Outcome == Preempted {
 		return 0
 	}
 	return r.Took - r.Unbilled
