@@ -95,6 +95,9 @@ func (s *Statement) sound() bool {
 		if !e.Returned.Within(job.MaxTasks) || !e.Lost.Within(job.MaxTasks) || !text(e.Declined) || !text(e.Loss) {
 			return false
 		}
+		if slices.ContainsFunc(e.Checkpoints, func(r work.Result) bool { return r.Outcome != work.Saved || r.Check() != nil }) {
+			return false
+		}
 		for i := range e.Results {
 			if e.Results[i].Check() != nil {
 				return false

@@ -156,7 +156,7 @@ type Order struct {
 	Award     *Terms   `msgpack:"award,omitempty"`
 	Recall    Recall   `msgpack:"recall"`
 	Cancelled span.Set `msgpack:"cancelled,omitempty"`
-	// Vacate is the tasks that the seller is to give up: unstarted ones are returned, and running ones preempted.
+	// Vacate is the tasks that the seller is to give up: unstarted ones are returned, and running ones saved or preempted.
 	Vacate  span.Set `msgpack:"vacate,omitempty"`
 	Receipt Receipt  `msgpack:"receipt"`
 	// Cap is the most task time, in microseconds, that may be billed in all; money.Forever is no limit. Being a time, it
@@ -232,6 +232,10 @@ func (s *Statement) Shift(n int) *Statement {
 		for k := range e.Results {
 			e.Results[k].Task += n
 		}
+		e.Checkpoints = slices.Clone(e.Checkpoints)
+		for k := range e.Checkpoints {
+			e.Checkpoints[k].Task += n
+		}
 	}
 	return &out
 }
@@ -245,6 +249,8 @@ type Started struct {
 // Entry settles some tasks of a contract.
 type Entry struct {
 	Results []work.Result `msgpack:"results,omitempty"`
+	// Checkpoints are Saved results of tasks that went on. They settle nothing, and come before the rest.
+	Checkpoints []work.Result `msgpack:"checkpoints,omitempty"`
 	// Returned tasks never started. Declined is the reason, if the buyer had not asked for them.
 	Returned span.Set `msgpack:"returned,omitempty"`
 	Declined string   `msgpack:"declined,omitempty"`
@@ -260,6 +266,9 @@ func (e *Entry) Files() []blob.Ref {
 	var refs []blob.Ref
 	for i := range e.Results {
 		refs = append(refs, e.Results[i].Files()...)
+	}
+	for i := range e.Checkpoints {
+		refs = append(refs, e.Checkpoints[i].Checkpoint)
 	}
 	return refs
 }
@@ -277,6 +286,9 @@ func (e *Entry) Weight() int {
 	n := 64 + 16*(len(e.Returned)+len(e.Lost)) + 70*len(e.Lacking)
 	for i := range e.Results {
 		n += e.Results[i].Weight()
+	}
+	for i := range e.Checkpoints {
+		n += e.Checkpoints[i].Weight()
 	}
 	return n
 }

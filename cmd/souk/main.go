@@ -97,6 +97,8 @@ func (c *cli) root() *cobra.Command {
 		c.demo(),
 		c.upCommand(),
 		c.downCommand(),
+		c.drain(),
+		c.resume(),
 		c.invite(),
 		c.revoke(),
 		c.linkCommand(),

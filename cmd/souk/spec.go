@@ -216,6 +216,7 @@ func writeStep(t *table, s stepView) {
 	if s.Retries > 0 {
 		t.field("Retries", number(s.Retries))
 	}
+	t.field("Checkpoints", checkpointText(s.Checkpoint, s.CheckpointEvery))
 	if !s.Repeatable() {
 		t.field("If lost", "not run again unasked")
 	}

@@ -60,6 +60,9 @@ func (t *task) command(gpus span.Set) (c *command, err error) {
 	if c.env, err = p.environment(t.number, gpus, c.dir); err != nil {
 		return nil, err
 	}
+	if step.Checkpoint {
+		c.env = append(c.env, pair(checkpointVariable, s.checkpoint()))
+	}
 	if err := t.redirect(c); err != nil {
 		return c, jobError{cannotRun, fmt.Errorf("cannot open the file for the task's output: %w", err)}
 	}
@@ -121,7 +124,7 @@ func (t *task) redirect(c *command) (err error) {
 		}
 		// Every write appends, so that streams and tasks can share a file. O_NONBLOCK is for a pipe with no reader.
 		flag := os.O_WRONLY | os.O_CREATE | os.O_APPEND | syscall.O_NONBLOCK
-		if !step.Append {
+		if !step.Append && t.saving.resumed == "" {
 			flag |= os.O_TRUNC
 		}
 		if err := os.MkdirAll(filepath.Dir(path), 0o777); err != nil {
@@ -144,7 +147,7 @@ func (t *task) redirect(c *command) (err error) {
 	return err
 }
 
-// launch starts the process, and sets the result's Started.
+// launch starts the process, and the first time sets the result's Started.
 func (t *task) launch(c *command) (*proc.Tree, error) {
 	path, args := c.path, c.args
 	for first := time.Now(); ; {
@@ -152,7 +155,9 @@ func (t *task) launch(c *command) (*proc.Tree, error) {
 		if err := t.wanted(); err != nil {
 			return nil, err
 		}
-		t.result.Started = time.Now()
+		if t.started.IsZero() {
+			t.result.Started = time.Now()
+		}
 		tree, err := t.reaper.Start(path, args, syscall.ProcAttr{
 			Dir:   c.dir,
 			Env:   append(c.env, t.endTime()...),

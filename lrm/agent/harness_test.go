@@ -61,6 +61,8 @@ type node struct {
 	bell   *journal.Bell
 	leases work.LeaseID
 
+	checkpoints []work.Result
+
 	frames   int
 	hello    *work.Hello
 	bye      *work.Bye
@@ -297,6 +299,10 @@ func (n *node) apply(e work.Event) {
 		n.hello = e.Hello
 	case e.Running != nil:
 		n.running[open(attempt{e.Running.Lease, e.Running.Task})] = e.Running.Started
+	case e.Finished != nil && e.Finished.GoesOn:
+		n.must(e.Finished.Result.Check())
+		open(attempt{e.Finished.Lease, e.Finished.Result.Task})
+		n.checkpoints = append(n.checkpoints, e.Finished.Result)
 	case e.Finished != nil:
 		n.must(e.Finished.Result.Check())
 		n.results[open(attempt{e.Finished.Lease, e.Finished.Result.Task})] = e.Finished.Result

@@ -55,7 +55,10 @@ func (t *task) place(dir string, in job.Input) error {
 	defer content.Close()
 	name, mode := path.Clean(in.Path), fs.FileMode(in.Mode).Perm()
 	if in.Folder || in.Made {
-		err = within(root, name, func(into *os.Root) error { return unpack(into, content, t.wanted) })
+		err = within(root, name, func(into *os.Root) error {
+			_, err := unpack(into, content, t.wanted)
+			return err
+		})
 	} else {
 		err = within(root, path.Dir(name), func(into *os.Root) error { return copyFile(into, path.Base(name), content, t.wanted) })
 	}
@@ -99,17 +102,18 @@ type readerFunc func([]byte) (int, error)
 
 func (f readerFunc) Read(p []byte) (int, error) { return f(p) }
 
-func unpack(into *os.Root, archive io.Reader, wanted func() error) error {
-	if _, err := pack.Extract(readerFunc(func(p []byte) (int, error) {
+func unpack(into *os.Root, archive io.Reader, wanted func() error) ([]pack.Note, error) {
+	notes, err := pack.Extract(readerFunc(func(p []byte) (int, error) {
 		if err := wanted(); err != nil {
 			return 0, err
 		}
 		return archive.Read(p)
-	}), into); err != nil {
+	}), into)
+	if err != nil {
 		// The content has been checked against its sum, so it would be as bad at any site.
-		return jobError{cannotRun, err}
+		return nil, jobError{cannotRun, err}
 	}
-	return nil
+	return notes, nil
 }
 
 // copyFile copies in large pieces, which the kernel can share between the two files, and asks wanted before each.

@@ -75,7 +75,11 @@ func (l *loop) run(orders <-chan []work.Order, warnings <-chan os.Signal) {
 		case sig := <-warnings:
 			l.warned = l.warned || sig == syscall.SIGTERM
 			for _, t := range l.running {
-				t.notify(sig.(syscall.Signal))
+				if sig == syscall.SIGUSR1 && t.lease.Step.Checkpoint {
+					t.leave(timeIsUp)
+				} else {
+					t.notify(sig.(syscall.Signal))
+				}
 			}
 		case <-halting:
 			halting = nil
@@ -107,7 +111,7 @@ func (l *loop) obey(o work.Order) {
 			switch {
 			case t.lease.ID != o.Cancel.Lease || !o.Cancel.Tasks.Has(t.number):
 			case o.Cancel.Vacate:
-				t.stop(work.Preempted, "it was stopped to make way or to move")
+				t.vacate()
 			default:
 				t.stop(work.Cancelled, "")
 			}

@@ -35,7 +35,7 @@ func (t *task) pause(on bool) *proc.Tree {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	switch {
-	case t.stopped != nil:
+	case t.stopped != nil, t.leaving != staying:
 		return nil
 	case on:
 		t.resumed = make(chan struct{})

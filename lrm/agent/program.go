@@ -32,7 +32,7 @@ func pair[V string | int | int64](key string, value V) string { return key + "="
 
 func (s *site) program(l *work.Lease, lines *lines) *program {
 	p := &program{Lease: l, site: s, lines: lines, data: dataAt(s.name, l.Step.Data)}
-	perTask := login.Env(p.taskVariables(0, nil, "")).With(lineVariable+"=", endVariable+"=")
+	perTask := login.Env(p.taskVariables(0, nil, "")).With(lineVariable+"=", endVariable+"=", checkpointVariable+"=")
 	// The user may choose the number of threads. The rest are facts.
 	p.env = s.env.With(slices.Concat(
 		[]string{pair("OMP_NUM_THREADS", p.cpusPerProcess())},

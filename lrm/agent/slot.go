@@ -19,6 +19,7 @@ import (
 //
 //	script/NAME
 //	work/        the task's folder
+//	checkpoint/  where a task saves itself; its slot is not used again
 type slot struct {
 	job, dir string
 	// key is what it has been filled for.
@@ -131,6 +132,14 @@ func (s *slot) restore(added []string, intact bool) {
 	s.spent = s.spent || !intact || len(added) > fewFiles && s.light()
 	for _, name := range slices.Backward(added) {
 		s.spent = s.spent || os.Remove(s.work()+"/"+name) != nil
+	}
+}
+
+// abandon is for a task that gives no output or files.
+func (s *slot) abandon() {
+	if s.spent = true; s.stdout != nil && s.stderr != nil {
+		s.stdout.drop()
+		s.stderr.drop()
 	}
 }
 

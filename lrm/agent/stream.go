@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"io"
+	"math"
 	"os"
 	"sync"
 	"syscall"
@@ -75,16 +76,65 @@ func (s *stream) read() bool {
 	buf := buffers.Get().(*[pipeSize]byte)
 	defer buffers.Put(buf)
 	n, _ := syscall.Read(s.fd, buf[:])
-	switch {
-	case n <= 0:
-		return false
-	case s.live == "":
-	case s.file == nil && !s.shown && len(s.held)+n <= blob.MaxInline:
-		s.held = append(s.held, buf[:n]...)
-	default:
-		s.spill(buf[:n])
+	if n > 0 {
+		s.add(buf[:n])
 	}
-	return true
+	return n > 0
+}
+
+func (s *stream) add(output []byte) {
+	switch {
+	case s.live == "":
+	case s.file == nil && !s.shown && len(s.held)+len(output) <= blob.MaxInline:
+		s.held = append(s.held, output...)
+	default:
+		s.spill(output)
+	}
+}
+
+// Write adds output as if the task had printed it.
+func (s *stream) Write(output []byte) (int, error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.add(output)
+	return len(output), s.err
+}
+
+// drain empties the pipe, which holds at most a megabyte. The bound is against a stray process that goes on writing.
+func (s *stream) drain() {
+	for i := 0; i < 32 && s.take(); i++ {
+	}
+}
+
+// copyTo writes the output so far, of a task whose processes are gone, to a file.
+func (s *stream) copyTo(path string) error {
+	s.drain()
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	switch {
+	case s.err != nil:
+		return s.err
+	case s.file == nil:
+		return os.WriteFile(path, s.held, 0o600)
+	}
+	out, err := os.Create(path)
+	if err != nil {
+		return err
+	}
+	_, err = io.Copy(out, io.NewSectionReader(s.file, 0, math.MaxInt64))
+	return errors.Join(err, out.Close())
+}
+
+// drop ends a task's output, and keeps none of it.
+func (s *stream) drop() {
+	s.drain()
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.file != nil {
+		_ = s.file.Close()
+		_ = os.Remove(s.live)
+	}
+	s.live, s.shown, s.held, s.file, s.err = "", false, nil, nil, nil
 }
 
 // spill writes what is held, and then more, to the live file. After an error output is dropped, so the task goes on.
@@ -118,12 +168,7 @@ func (s *stream) show() {
 
 // finish returns the output of a task whose processes are gone. If that is too large to travel inline, it is at path.
 func (s *stream) finish(path string) (blob.Ref, error) {
-	// A pipe holds at most a megabyte. The bound is against a stray process that goes on writing.
-	for range 32 {
-		if !s.take() {
-			break
-		}
-	}
+	s.drain()
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	live, held, file, err := s.live, s.held, s.file, s.err

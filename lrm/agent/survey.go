@@ -61,7 +61,12 @@ func surveyInputs(dir string, had map[string]stamp) (map[string]stamp, error) {
 
 // survey stamps dir, as ".", and all that is in it. What its owner cannot read is made readable, so that it comes back.
 // With an error it still returns all that it could reach.
-func survey(dir string) (map[string]stamp, error) {
+func survey(dir string) (map[string]stamp, error) { return walk(dir, true) }
+
+// stamps is survey for a folder in which a task is at work, and changes nothing.
+func stamps(dir string) (map[string]stamp, error) { return walk(dir, false) }
+
+func walk(dir string, unlock bool) (map[string]stamp, error) {
 	found := map[string]stamp{}
 	var visit func(name string) error
 	visit = func(name string) error {
@@ -77,7 +82,7 @@ func survey(dir string) (map[string]stamp, error) {
 		if info.IsDir() {
 			rights = 0o500
 		}
-		if info.Mode()&rights != rights {
+		if unlock && info.Mode()&rights != rights {
 			if err := os.Chmod(file, info.Mode()|rights); err != nil {
 				return err
 			}

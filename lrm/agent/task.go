@@ -34,9 +34,11 @@ type task struct {
 	// resumed is set while the task is paused, and closed when that ends.
 	resumed chan struct{}
 	limit   countdown
+	leaving departure
 
 	// The rest belongs to run, and then to the loop.
 	result work.Result
+	saving saving
 	// found is what its folder held when it started, which is more than the slot's inputs if it hasOwn.
 	found  map[string]stamp
 	hasOwn bool
@@ -102,19 +104,17 @@ func (t *task) run() {
 	var c *command
 	gpus, release, err := t.holdGPUs()
 	if err == nil {
-		t.filing.take(func() {
-			if err = t.slot.fill(t); err == nil {
-				c, err = t.command(gpus)
-			}
-		})
+		t.filing.take(func() { c, err = t.prepare(gpus) })
 	}
 	if err == nil {
 		err = t.execute(c)
 	}
 	release()
 	t.filing.take(func() {
-		if err == nil {
+		if outcome := t.result.Outcome; err == nil && outcome != work.Saved && outcome != work.Preempted {
 			err = t.gather(c)
+		} else {
+			t.slot.abandon()
 		}
 		c.close()
 		if err != nil {
@@ -139,29 +139,35 @@ func (t *task) run() {
 	}
 }
 
-// execute runs the command until all its processes are gone.
-func (t *task) execute(c *command) error {
+// prepare fills the slot, and returns the command that is to run in it.
+func (t *task) prepare(gpus span.Set) (*command, error) {
+	if err := t.slot.fill(t); err != nil {
+		return nil, err
+	}
 	t.slot.stdout.begin(t.dir.Live(t.lease.ID, t.number, folder.Stdout))
 	t.slot.stderr.begin(t.dir.Live(t.lease.ID, t.number, folder.Stderr))
+	if t.lease.Step.Checkpoint {
+		if err := t.resume(); err != nil {
+			return nil, err
+		}
+	}
+	return t.command(gpus)
+}
+
+// execute runs the command, and again after each checkpoint, until all its processes are gone.
+func (t *task) execute(c *command) error {
 	tree, err := t.launch(c)
 	if err != nil {
 		return err
 	}
 	t.mu.Lock()
-	t.tree, t.started = tree, t.result.Started
+	t.started = t.result.Started
 	if limit := t.lease.Limit; limit > 0 {
 		t.limit.start(limit, func() {
 			t.stop(work.TimedOut, fmt.Sprintf("it reached its time limit of %v", limit.Round(time.Millisecond)))
 		})
 	}
-	if t.stopped != nil {
-		tree.End()
-	} else if t.resumed != nil {
-		t.limit.hold()
-		t.reaper.Freeze(tree)
-	}
 	t.mu.Unlock()
-
 	shown := make(chan struct{})
 	show := time.AfterFunc(showAfter, func() {
 		defer close(shown)
@@ -169,17 +175,43 @@ func (t *task) execute(c *command) error {
 		t.slot.stderr.show()
 		t.outbox.send(work.Event{Running: &work.Running{Lease: t.lease.ID, Task: t.number, Started: t.started}}, false)
 	})
-	status := tree.Wait()
-	ended := time.Now()
+	for t.await(tree) {
+		if tree, err = t.launch(c); errors.Is(err, errStopped) {
+			t.overrule(t.stopped.outcome, t.stopped.note)
+			break
+		} else if err != nil {
+			t.blame(err)
+			break
+		}
+	}
 	t.mu.Lock()
-	stopped := t.stopped
-	t.tree = nil
 	t.limit.cancel()
 	t.mu.Unlock()
 	if !show.Stop() {
 		<-shown
 	}
-	t.slot.spent = tree.Clear()
+	return nil
+}
+
+// await sees one run of the command to its end, and reports whether it is to start again.
+func (t *task) await(tree *proc.Tree) (again bool) {
+	t.mu.Lock()
+	if t.tree = tree; t.stopped != nil {
+		tree.End()
+	} else if t.resumed != nil {
+		t.limit.hold()
+		t.reaper.Freeze(tree)
+	}
+	t.mu.Unlock()
+	began, unwatch := time.Now(), t.watch(tree)
+	status := tree.Wait()
+	ended := time.Now()
+	t.mu.Lock()
+	stopped := t.stopped
+	t.tree = nil
+	t.mu.Unlock()
+	unwatch()
+	t.slot.spent = tree.Clear() || t.slot.spent
 
 	t.result.Took, t.result.Exit = ended.Sub(t.started), status.ExitStatus()
 	if status.Signaled() {
@@ -190,15 +222,20 @@ func (t *task) execute(c *command) error {
 	}
 	if stopped != nil {
 		t.overrule(stopped.outcome, stopped.note)
-	} else {
+	} else if t.lease.Step.Checkpoint {
+		t.filing.take(func() { again = t.saved(began, ended) })
+	}
+	if !again && t.result.Outcome == work.Exited {
 		t.doubtUntil = ended.Add(doubt(&t.result, &t.setup))
 	}
-	return nil
+	return again
 }
+
+func (t *task) alone() span.Set { return span.Of(t.number) }
 
 func (t *task) event() work.Event {
 	if t.unstarted {
-		return work.Event{Returned: &work.Returned{Lease: t.lease.ID, Tasks: span.Of(t.number)}}
+		return work.Event{Returned: &work.Returned{Lease: t.lease.ID, Tasks: t.alone()}}
 	}
 	return work.Event{Finished: &work.Finished{Lease: t.lease.ID, Result: t.result}}
 }

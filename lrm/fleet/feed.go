@@ -180,5 +180,5 @@ func lose(f *file) {
 		folder.Stdout: "its output", folder.Stderr: "its error output",
 		folder.Made: "the files that it made", folder.Kept: "the files that it made for later steps",
 	}
-	f.result.Note = command.Words(fmt.Sprintf("%s did not reach the node whole: %v", what[f.part], f.err))
+	f.result.Note = command.Words(fmt.Sprintf("%s did not reach the node whole: %v", cmp.Or(what[f.part], "its checkpoint"), f.err))
 }

@@ -66,6 +66,11 @@ const (
 	Kept   Part = "kept"
 )
 
+// Checkpoint is the part that a Saved result has. An attempt may give many, and each has a name of its own.
+func Checkpoint(r *work.Result) Part {
+	return Part("checkpoint-" + strconv.FormatInt(int64(r.Took), 10))
+}
+
 // Files gives the parts of a result that lie in the folder.
 func Files(r *work.Result) iter.Seq2[Part, *blob.Ref] {
 	return func(yield func(Part, *blob.Ref) bool) {
@@ -74,6 +79,9 @@ func Files(r *work.Result) iter.Seq2[Part, *blob.Ref] {
 			if ref.Sum != "" && !yield(parts[i], ref) {
 				return
 			}
+		}
+		if r.Checkpoint.Sum != "" {
+			yield(Checkpoint(r), &r.Checkpoint)
 		}
 	}
 }

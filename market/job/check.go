@@ -101,6 +101,7 @@ func (s *Step) Check() error {
 		about("--time", s.Time.check()),
 		about("--estimate", checkBySite(s.Estimate, Seconds.check)),
 		about("--retries", checkRange(s.Retries, 0, maxRetries)),
+		s.checkCheckpoint(),
 		s.checkBatch(),
 		checkEach(s.Needs, Need.Check),
 		s.checkFolderLayout(),

@@ -167,6 +167,10 @@ var flags = []Option{
 		Help: "run a failed task again, up to N times"},
 	{Name: "no-requeue", in: inBoth, set: toggle(func(s *Step) *bool { return &s.NoRequeue }),
 		Help: "never run again, unasked, a task that may have started"},
+	{Name: "checkpoint", in: inSouk, set: toggle(func(s *Step) *bool { return &s.Checkpoint }),
+		Help: "on SIGUSR1 a task saves itself in SOUK_CHECKPOINT_DIR and exits 85, so it can move and outlast time limits"},
+	{Name: "checkpoint-every", Arg: argTime, in: inSouk, set: setCheckpointEvery,
+		Help: "with --checkpoint, save this often, or with 0 only when needed (default: by the cost of a save and the site's losses)"},
 }
 
 // table is every option of every dialect.

@@ -102,6 +102,12 @@ type Step struct {
 
 	Retries   int  `msgpack:"retries,omitempty" json:"retries,omitempty"`
 	NoRequeue bool `msgpack:"no_requeue,omitempty" json:"no_requeue,omitempty"`
+
+	// Checkpoint says that a task saves itself on SIGUSR1. CheckpointEvery, if set, is how often it is asked to, or zero
+	// for only when it must. Saves is set by the buyer.
+	Checkpoint      bool     `msgpack:"checkpoint,omitempty" json:"checkpoint,omitempty"`
+	CheckpointEvery *Seconds `msgpack:"checkpoint_every,omitempty" json:"checkpoint_every_s,omitempty"`
+	Saves           *Saves   `msgpack:"saves,omitempty" json:"-"`
 }
 
 // Tasks counts the step's tasks.
@@ -112,7 +118,7 @@ func (s *Step) Repeatable() bool { return !s.NoRequeue && s.Chdir == "" }
 
 // Files lists the content that a site must fetch before it can run the step.
 func (s *Step) Files() []blob.Ref {
-	refs := []blob.Ref{s.Lines}
+	refs := append(s.Saves.Archives(), s.Lines)
 	if s.Script != nil {
 		refs = append(refs, s.Script.Body)
 	}

@@ -17,7 +17,7 @@ type measures struct {
 }
 
 func (s *Step) measure() measures {
-	m := measures{common: s.weighOptions()}
+	m := measures{common: s.weighOptions(), whole: s.Saves.weight()}
 	for i := range s.Inputs {
 		if in := &s.Inputs[i]; in.Made {
 			m.made++

@@ -56,6 +56,7 @@ type Buyer struct {
 	retryable map[string]time.Time
 
 	lessons lessons
+	hazards map[string]hazard
 	// stuck has each user's jobs that wait for allocations of their own.
 	stuck map[string]map[uint64]*Job
 
@@ -95,6 +96,9 @@ func Open(desk *partner.Desk, lostAfter time.Duration, records negotiation.Reade
 		return nil, err
 	}
 	if err = b.lessons.load(records); err != nil {
+		return nil, err
+	}
+	if b.hazards, err = negotiation.Load[hazard](records, hazardsKey); err != nil {
 		return nil, err
 	}
 	if b.retryable, err = negotiation.Load[time.Time](records, retryableKey); err != nil {

@@ -43,6 +43,9 @@ type contract struct {
 	Suspended bool                 `msgpack:"suspended,omitempty"`
 	// Open is the tasks that the seller has not accounted for.
 	Open span.Set `msgpack:"open,omitempty"`
+	// Carried is the run time in the checkpoint that each task began from. Partial is set if it was billed for a part of a task.
+	Carried map[int]time.Duration `msgpack:"carried,omitempty"`
+	Partial bool                  `msgpack:"partial,omitempty"`
 	// Accepted is set once the seller has answered. Until then Open is all that was awarded.
 	Accepted bool `msgpack:"accepted,omitempty"`
 	// Unjudged is set from a change of the job's policy until the seller has been judged by it.
@@ -109,6 +112,7 @@ func (b *Buyer) award(now time.Time, j *Job, to Answer, lot Lot, derived *job.St
 		Job: j.Number, JobID: j.ID, Try: lot.Try, Rate: to.Rate, Lanes: lanes, Route: to.Route, Open: lot.Tasks, job: j,
 		Step: step, Base: j.layout.First(step), Awarded: derived, Wants: negotiation.Wanted(0, float64(lot.Tasks.Len())*to.TaskTime.Seconds()),
 	}
+	b.resume(c)
 	brief := b.brief(c)
 	if c.Entry = brief.Entry(to.Site, b.Owners[to.Site]); b.Foreign(to.Site) {
 		c.Lent = brief.Step.Files()
@@ -272,6 +276,7 @@ func (b *Buyer) Fetched(now time.Time, f negotiation.Fetch, end negotiation.Fetc
 	}
 	for i := range c.arrived[:fetched] {
 		e := &c.arrived[i]
+		dropMissing(e, end.Missing)
 		e.Results = slices.Clone(e.Results)
 		for k, r := range e.Results {
 			if slices.ContainsFunc(r.Files(), func(f blob.Ref) bool { return slices.Contains(end.Missing, f.Sum) }) {

@@ -179,6 +179,7 @@ func (b *Buyer) Remove(j *Job, force bool) error {
 	b.Out.DeleteAll(key(stepsKey, j.Number) + "/")
 	b.Out.DeleteAll(key(eachKey, j.Number) + "/")
 	b.Out.DeleteAll(key(tasksKey, j.Number) + "/")
+	b.Out.DeleteAll(key(checkpointsKey, j.Number) + "/")
 	b.Out.DeleteAll(key(filesKey, j.Number) + "/")
 	return nil
 }

@@ -87,7 +87,7 @@ func (l *lessons) attempted(now time.Time, site string, completed bool) {
 func (b *Buyer) learn(now time.Time, c *contract) {
 	j, step, bill, l := c.job, c.step(), c.Receipt.Bill, &b.lessons
 	// A command that only ever failed says nothing of how long it takes when it works.
-	if bill.Attempts == 0 || j.Sites[c.Seller].Done == 0 || step.Name != "" {
+	if bill.Attempts == 0 || j.Sites[c.Seller].Done == 0 || step.Name != "" || c.Partial || len(c.Carried) > 0 {
 		return
 	}
 	// Tasks of one array are alike, and so compare sites. Separate jobs of one command need not be.

@@ -85,6 +85,8 @@ type Job struct {
 	contracts []*contract
 	removed   bool
 
+	checkpoints checkpoints
+
 	review   negotiation.Alarm
 	reviewed time.Time
 	round    *round
@@ -208,6 +210,9 @@ func (b *Buyer) load(records negotiation.Reader, number uint64) (*Job, error) {
 	}
 	if err == nil {
 		err = j.loadSteps(records)
+	}
+	if err == nil {
+		err = j.loadCheckpoints(records)
 	}
 	return j, err
 }
@@ -338,6 +343,9 @@ func (b *Buyer) keep(j *Job, files []blob.Ref) {
 
 // Files visits every file that some job needs.
 func Files(records negotiation.Reader, visit func(blob.Sum)) error {
+	if err := checkpointFiles(records, visit); err != nil {
+		return err
+	}
 	return negotiation.Each(records, filesKey, func(_ string, sum *blob.Sum) error {
 		visit(*sum)
 		return nil

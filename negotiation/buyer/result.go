@@ -37,6 +37,7 @@ func (b *Buyer) accept(now time.Time, c *contract, e *negotiation.Entry) {
 	}
 	j := c.job
 	pending, timed, bill := j.Pending.Len(), j.measured("") > 0, c.Receipt.Bill
+	b.checkpointed(c, e)
 	for _, r := range e.Results {
 		if task := span.Range(r.Task, r.Task+1); c.Open.Has(r.Task) {
 			c.Open = c.Open.Minus(task)
@@ -92,22 +93,21 @@ func (b *Buyer) result(now time.Time, c *contract, r work.Result) {
 		r = work.Result{Task: r.Task, Outcome: work.Lost, Exit: 1, Note: "it did not hand over the task's files"}
 	}
 	if r.Outcome == work.Lost || r.Outcome == work.Cancelled && !cancelled {
+		if r.Outcome == work.Lost {
+			c.chargePart(&r)
+		}
 		b.lose(now, c, task, r, true)
 		return
 	}
-	if r.Outcome == work.Preempted {
-		b.preempted(c, r)
+	if r.Outcome == work.Preempted || r.Outcome == work.Saved {
+		b.interrupted(c, r)
 		return
 	}
-	tally, before := j.Sites[c.Seller], c.Receipt.Bill.Charge
-	c.Receipt.Bill = c.Receipt.Bill.Add(r.Billed(), c.Rate)
-	if c.Rate > 0 {
-		c.Receipt.Bill = c.Receipt.Bill.At(c.Rate, c.Cap.Exposure)
-	}
-	charged := tally.Bill.Charge.Plus(c.Receipt.Bill.Charge - before)
-	tally.Bill = tally.Bill.Add(r.Took, 0)
+	tally, took := j.Sites[c.Seller], c.Carried[r.Task]+r.Took
+	charged := tally.Bill.Charge.Plus(c.charge(&r))
+	tally.Bill = tally.Bill.Add(took, 0)
 	tally.Bill.Charge = charged
-	tally.Recent.Observe(r.Took)
+	tally.Recent.Observe(took)
 	b.lessons.attempted(now, c.Seller, true)
 
 	next := Try{c.Try.Attempt + 1, c.Try.Failures + 1, c.Try.Losses}
@@ -149,6 +149,10 @@ func (b *Buyer) lose(now time.Time, c *contract, tasks span.Set, r work.Result, 
 	j.shun(now, c.Seller, "it lost tasks: "+r.Note)
 	j.doubt(now, c.Seller)
 	next := Try{c.Try.Attempt + 1, c.Try.Failures, c.Try.Losses + 1}
+	if r.Secured > 0 {
+		// It gets on, however often it is lost.
+		next.Losses = 1
+	}
 	again, state := tasks.Intersect(c.Cancelled), Unknown
 	if c.step().Repeatable() && next.Losses < maxLosses {
 		again = tasks

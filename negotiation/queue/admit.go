@@ -271,7 +271,7 @@ func (q *Queue) time(c *Class, p *partition, step *job.Step, attempt int) string
 		return ""
 	}
 	c.MaxTime = lesser(p.MaxTime, q.rules.PilotTime)
-	if asked := step.Time.Duration(); c.MaxTime > 0 && asked > c.MaxTime {
+	if asked := step.Time.Duration(); c.MaxTime > 0 && asked > c.MaxTime && !step.Checkpoint {
 		return fmt.Sprintf("a task may take %s, and an allocation in partition %s lasts at most %s",
 			job.FormatTime(asked), p.Name, job.FormatTime(c.MaxTime))
 	}

@@ -201,6 +201,8 @@ func (s *Seller) apply(now time.Time, a *allocation, e *work.Event) {
 		negotiation.Put(&s.Out, waitsKey, &s.queue.Waits)
 	case e.Running != nil:
 		s.running(now, a.lease(e.Running.Lease), e.Running)
+	case e.Finished != nil && e.Finished.GoesOn:
+		s.checkpoint(now, a.lease(e.Finished.Lease), e.Finished.Result)
 	case e.Finished != nil:
 		s.finished(now, a.lease(e.Finished.Lease), e.Finished.Result)
 	case e.Returned != nil:
@@ -220,8 +222,11 @@ func (s *Seller) end(now time.Time, a *allocation, n News) {
 	s.command(a, negotiation.Command{Verb: negotiation.Forget})
 	reason := cmp.Or(a.Fault, n.Reason, "no reason was given")
 	for _, l := range slices.Clone(a.Leases) {
-		c := l.contract
-		c.draft.Lost, c.draft.Loss = c.draft.Lost.Union(l.Tasks), negotiation.Clip("its allocation ended: "+reason)
+		c, loss := l.contract, negotiation.Clip("its allocation ended: "+reason)
+		if s.salvage(now, l, loss); l.Tasks.Empty() {
+			continue
+		}
+		c.draft.Lost, c.draft.Loss = c.draft.Lost.Union(l.Tasks), loss
 		s.abandon(c, l.Tasks)
 		s.take(l, l.Tasks)
 		s.lost(c, reason)

@@ -85,8 +85,8 @@ func (s *Seller) consider(now time.Time, buyer string, o *negotiation.Origin, pa
 	switch {
 	case refusal != nil:
 		return sale, refusal
-	case s.Trouble != "":
-		return sale, negotiation.NotNow("%s", s.Trouble)
+	case s.trouble() != "":
+		return sale, negotiation.NotNow("%s", s.trouble())
 	case len(s.contracts) >= maxContracts:
 		return sale, negotiation.NotNow("it holds %d contracts, which is its limit", maxContracts)
 	}

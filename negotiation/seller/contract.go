@@ -30,6 +30,8 @@ type contract struct {
 	Blocked   span.Set `msgpack:"blocked,omitempty"`
 	Feeds     int      `msgpack:"feeds,omitempty"`
 	Suspended bool     `msgpack:"suspended,omitempty"`
+	// Unsent has the newest checkpoint of each running task, until it goes into an entry.
+	Unsent []work.Result `msgpack:"unsent,omitempty"`
 	// Recall is the number of the last recall, and Owed how many tasks it may still take.
 	Recall int `msgpack:"recall,omitempty"`
 	Owed   int `msgpack:"owed,omitempty"`
@@ -249,7 +251,7 @@ func (c *contract) leased() (n int) {
 
 // results lists the files of the entries that the buyer has not received.
 func (c *contract) results() []blob.Ref {
-	refs := c.draft.Files()
+	refs := append(c.draft.Files(), (&negotiation.Entry{Checkpoints: c.Unsent}).Files()...)
 	for i := range c.entries {
 		refs = append(refs, c.entries[i].Files()...)
 	}

@@ -36,6 +36,8 @@ type running struct {
 	// At is the start by the agent's clock, and Noticed when this node heard of it, by its own.
 	At      time.Time `msgpack:"at"`
 	Noticed time.Time `msgpack:"noticed"`
+	// Secured is how much of its run its last checkpoint holds.
+	Secured time.Duration `msgpack:"secured,omitempty"`
 }
 
 func (l *lease) load() *queue.Load {
@@ -171,7 +173,7 @@ func (s *Seller) lease(now time.Time, c *contract, a *allocation, tasks int) {
 func (s *Seller) tellLease(l *lease) {
 	c := l.contract
 	step := c.terms.Step
-	step.Need, step.Each = c.demand.Need, c.inputsOf(l.Tasks)
+	step.Need, step.Each, step.Saves = c.demand.Need, c.inputsOf(l.Tasks), step.Saves.Of(l.Tasks)
 	s.tell(l.allocation, work.Order{Lease: &work.Lease{
 		ID: l.ID, Key: c.folder, Job: c.terms.Job, JobNumber: c.terms.Origin.Job, JobName: c.terms.JobName,
 		Step: step, Tasks: l.Tasks, Attempt: c.terms.Attempt, Limit: l.Limit,
@@ -207,15 +209,15 @@ func (s *Seller) take(l *lease, tasks span.Set) {
 	c.leases, a.Leases = slices.DeleteFunc(c.leases, is), slices.DeleteFunc(a.Leases, is)
 	if c.open() == 0 {
 		s.Out.Urgent = true
-		if c.succeeded {
+		if c.succeeded && len(c.terms.Step.Saves.Archives()) == 0 {
 			s.history.note(&c.terms.Step, c.Ran.Mean())
 		}
 	}
 }
 
 func (s *Seller) running(now time.Time, l *lease, r *work.Running) {
-	if l != nil && l.Tasks.Has(r.Task) && !slices.ContainsFunc(l.Running, func(o running) bool { return o.Task == r.Task }) {
-		l.Running = append(l.Running, running{r.Task, r.Started, now})
+	if l != nil && l.Tasks.Has(r.Task) && l.find(r.Task) == nil {
+		l.Running = append(l.Running, running{Task: r.Task, At: r.Started, Noticed: now})
 		s.news.Add(l.contract)
 	}
 }
@@ -238,5 +240,7 @@ func (s *Seller) returned(l *lease, tasks span.Set) {
 	l.Releasing, c.Held = false, c.Held.Union(tasks)
 	s.take(l, tasks)
 	s.giveBack(c, tasks.Intersect(c.Cancelled.Union(c.Vacated)))
-	s.repay(c)
+	if s.repay(c); s.drained {
+		s.decline(c, Drained)
+	}
 }

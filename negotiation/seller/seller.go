@@ -53,6 +53,7 @@ type Seller struct {
 	history  history
 	// Trouble, while set, is why the site takes no new work.
 	Trouble string
+	drained bool
 
 	contracts map[string]*contract
 	// line and allocations are oldest first.
@@ -87,6 +88,9 @@ func Open(now time.Time, desk *partner.Desk, config Config, records negotiation.
 		return nil, err
 	}
 	if _, err := negotiation.Get(records, waitsKey, &s.queue.Waits); err != nil {
+		return nil, err
+	}
+	if _, err := negotiation.Get(records, drainKey, &s.drained); err != nil {
 		return nil, err
 	}
 	if err := s.restoreKeeping(now, records); err != nil {
@@ -155,10 +159,7 @@ func (s *Seller) Reconsider(owner string, terms bool) {
 func (s *Seller) Load() availability.Load {
 	load := s.queue.Load(s.demands(), s.pilots())
 	load.Price = int64(s.config.Price)
-	if s.Trouble != "" {
-		load.Trouble = s.Trouble
-	}
-	load.Trouble = negotiation.Clip(load.Trouble)
+	load.Trouble = negotiation.Clip(cmp.Or(s.trouble(), load.Trouble))
 	return load
 }
 

@@ -32,7 +32,7 @@ func (w weight) plus(e *negotiation.Entry, sign int64) weight {
 func (s *Seller) seal(c *contract) {
 	rest := c.draft
 	c.draft = negotiation.Entry{}
-	for len(rest.Results)+len(rest.Returned)+len(rest.Lost) > 0 {
+	for len(rest.Results)+len(rest.Returned)+len(rest.Lost)+len(rest.Checkpoints) > 0 {
 		e, n := rest, 0
 		for size := 0; n < len(rest.Results) && size < maxEntry; n++ {
 			size += rest.Results[n].Weight()
@@ -68,6 +68,7 @@ func (s *Seller) receipt(now time.Time, c *contract, r negotiation.Receipt) {
 
 // store records a contract, or forgets it if nothing of it is left.
 func (s *Seller) store(now time.Time, c *contract) {
+	c.sendCheckpoints()
 	s.seal(c)
 	if c.Disowned {
 		s.drop(c, c.Received+len(c.entries))
@@ -123,13 +124,14 @@ func (s *Seller) settle(now time.Time, l *lease, r work.Result) {
 	// No agent's word makes a task longer than this site's own clock allows.
 	r.Took = min(r.Took, max(now.Sub(l.At), 0))
 	// When a task may take all of an allocation, the LRM's limit can come just before the agent's.
-	if r.Outcome == work.Lost && l.Limit > 0 && l.allocation.Pilot.Shape.Time > 0 && r.Took >= l.Limit-l.Limit/50 {
+	if r.Outcome == work.Lost && !c.terms.Step.Checkpoint && l.Limit > 0 && l.allocation.Pilot.Shape.Time > 0 && r.Took >= l.Limit-l.Limit/50 {
 		r.Outcome, r.Note = work.TimedOut, "it reached its time limit"
 	}
 	// An older agent takes Vacate for a plain Cancel.
 	if r.Outcome == work.Preempted || r.Outcome == work.Cancelled && c.Vacated.Has(r.Task) && !c.Cancelled.Has(r.Task) && !l.Capped {
 		r.Preempt(r.Note)
 	}
+	l.secure(&r)
 	s.charge(l, &r)
 	if r.Outcome != work.Exited && r.Exit == 0 {
 		r.Exit = 1
@@ -137,6 +139,8 @@ func (s *Seller) settle(now time.Time, l *lease, r work.Result) {
 	switch r.Outcome {
 	case work.Exited, work.TimedOut:
 		c.Ran, c.losses, c.succeeded = c.Ran.Add(r.Took, 0), 0, c.succeeded || r.OK()
+	case work.Saved:
+		c.losses = 0
 	case work.Lost:
 		s.lost(c, r.Note)
 	case work.Cancelled, work.Capped, work.Preempted:

@@ -112,6 +112,8 @@ func (a *agent) obey(o work.Order) {
 		for _, t := range slices.Clone(a.tasks) {
 			switch {
 			case t.lease.ID != o.Cancel.Lease || !o.Cancel.Tasks.Has(t.task):
+			case o.Cancel.Vacate && t.lease.Step.Checkpoint && !a.deaf():
+				a.finish(t, work.Saved, work.SavedExit)
 			case o.Cancel.Vacate:
 				a.finish(t, work.Preempted, 143)
 			default:
@@ -170,6 +172,7 @@ func (a *agent) launch(l *work.Lease) {
 			a.t.Fatalf("%s starts without %s", t.signature(), in.Path)
 		}
 	}
+	a.resume(t)
 	a.onStart(t.run)
 	a.runs[t.taskID] = append(a.runs[t.taskID], t.run)
 	l.Tasks, a.free, a.tasks = l.Tasks.Minus(span.Of(t.task)), a.free.Plus(l.Step.Need, -1), append(a.tasks, t)
@@ -179,7 +182,8 @@ func (a *agent) launch(l *work.Lease) {
 			a.emit(work.Event{Running: &work.Running{Lease: l.ID, Task: t.task, Started: t.started}})
 		}
 	})
-	a.after(took, func() {
+	a.keepSaving(t)
+	a.after(max(took-a.progress[t.from], 0), func() {
 		if !t.stopped {
 			a.finish(t, work.Exited, exit)
 			a.proceed()
@@ -192,7 +196,9 @@ func (a *agent) finish(t *task, outcome work.Outcome, exit int) {
 	t.result = &work.Result{
 		Task: t.task, Outcome: outcome, Exit: exit, Started: t.started, Took: a.now.Sub(t.started), Stdout: blob.Inline([]byte(t.signature())),
 	}
-	if t.lease.Step.Feeds && exit == 0 {
+	if outcome == work.Saved {
+		*t.result = a.save(t)
+	} else if t.lease.Step.Feeds && exit == 0 {
 		t.result.Kept = a.archive(t.run)
 	} else if a.rand.IntN(4) == 0 {
 		t.result.Made = blob.Ref{Size: 1 << 20, Sum: blob.Sum(fmt.Sprintf("%064x", a.rand.Uint64()))}

@@ -21,7 +21,8 @@ import (
 var seeds = flag.Uint64("seeds", 1000, "how many seeded worlds TestPromises runs")
 
 // TestPromises drops, doubles and reorders 30% of all messages, crashes nodes between any two of their acts, cuts
-// sites off and kills agents, while users submit, cancel and retry. Every third world has partners, two layers of
+// sites off and kills agents, while users submit, cancel and retry, operators drain, and tasks save themselves
+// or are vacated. Every third world has partners, two layers of
 // subcontractors, budgets and credit limits. Replay one world with -run 'TestPromises/^SEED$'.
 func TestPromises(t *testing.T) {
 	for seed := range *seeds {
@@ -75,6 +76,7 @@ func newOrdeal(t *testing.T, seed uint64) *ordeal {
 		}
 		return o.upTo(longest), 0
 	}
+	o.deaf = func() bool { return o.rand.IntN(4) == 0 }
 	o.meddled, o.check, o.onStart = failing, o.checkJobs, o.checkStart
 	return o
 }
@@ -85,11 +87,14 @@ func (o *ordeal) run() {
 	}
 	o.faults = 0.3
 	gentle := o.rand.IntN(2) == 0
+	if !gentle && o.rand.IntN(2) == 0 {
+		o.vacating, o.meddled = 0.1, true
+	}
 	o.submit(o.hosts[0])
 	for range 15 {
 		o.pass(o.upTo(2 * time.Second))
 		h := o.hosts[o.rand.IntN(len(o.hosts))]
-		switch act := o.rand.IntN(12); {
+		switch act := o.rand.IntN(14); {
 		case h.machine == nil:
 			h.up()
 		case act < 2:
@@ -104,6 +109,9 @@ func (o *ordeal) run() {
 		case gentle:
 		case act < 10:
 			o.killAgent(h)
+		case act < 12:
+			o.meddled = true
+			h.drain(!h.machine.Seller.Draining())
 		default:
 			o.meddle()
 		}
@@ -120,9 +128,11 @@ func (o *ordeal) run() {
 }
 
 func (o *ordeal) mend() {
+	o.vacating = 0
 	for _, h := range o.hosts {
 		h.dying, h.cut = false, false
 		h.up()
+		h.drain(false)
 	}
 	o.regroup()
 }
@@ -138,6 +148,9 @@ func (o *ordeal) submit(h *host) {
 	}
 	if o.rand.IntN(2) == 0 {
 		step.Inputs = []job.Input{bigInput(1 << 20)}
+	}
+	if step.Checkpoint = o.rand.IntN(3) == 0; step.Checkpoint {
+		step.CheckpointEvery = new(job.Seconds(o.rand.IntN(3)))
 	}
 	if o.trading {
 		o.wish(h, &spec)
@@ -177,6 +190,7 @@ func (o *ordeal) meddle() {
 // checkStart is promise 3: a task runs again only when its last run is over and known not to have succeeded.
 func (o *ordeal) checkStart(r *run) {
 	failures, stopped := 0, 0
+	o.checkResumed(r)
 	for _, before := range o.runs[r.taskID] {
 		switch {
 		case before.attempt >= r.attempt:
@@ -185,8 +199,9 @@ func (o *ordeal) checkStart(r *run) {
 			o.t.Fatalf("%s starts while %s runs", r.signature(), before.signature())
 		case before.result != nil && before.result.OK():
 			o.t.Fatalf("%s starts though %s succeeded", r.signature(), before.signature())
-		case before.result != nil && before.result.Outcome == work.Cancelled && o.trading:
+		case before.result != nil && (before.result.Outcome == work.Cancelled && o.trading || before.result.Outcome == work.Saved):
 			stopped++
+		case before.result != nil && before.result.Outcome == work.Preempted:
 		case before.result != nil:
 			failures++
 		}
@@ -287,6 +302,7 @@ func (o *ordeal) checkEnd() {
 			}
 		}
 	}
+	o.checkFreed()
 	bought, sold := o.books()
 	charges, results := 0, 0
 	for key, bill := range bought {
@@ -296,7 +312,7 @@ func (o *ordeal) checkEnd() {
 	}
 	for _, runs := range o.runs {
 		for _, r := range runs {
-			if r.result != nil && r.result.Outcome != work.Lost {
+			if r.billed() {
 				results++
 			}
 		}

@@ -92,6 +92,7 @@ func Open(now time.Time, epoch string, config Config, notary negotiation.Notary,
 	if where != config.Whereabouts && s.Seller.Leasing() {
 		return nil, fmt.Errorf("the site's allocations hold tasks or results that these settings would lose; start it with %s until its jobs have ended", where)
 	}
+	s.Broker.Drained = s.Seller.Draining
 	s.Desk.OnStanding = s.Buyer.Opportunity
 	s.Desk.OnChange = func(owner string, terms bool) {
 		if s.Seller.Reconsider(owner, terms); terms {

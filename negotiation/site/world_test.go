@@ -13,6 +13,7 @@ import (
 	"github.com/souk/souk/availability"
 	"github.com/souk/souk/market/job"
 	"github.com/souk/souk/market/money"
+	"github.com/souk/souk/market/span"
 	"github.com/souk/souk/negotiation"
 	"github.com/souk/souk/negotiation/buyer"
 	"github.com/souk/souk/negotiation/seller"
@@ -32,12 +33,17 @@ type world struct {
 	hosts []*host
 	// faults is the share of messages that are dropped, doubled or held back.
 	faults float64
+	// vacating is the share of orders that ask for some tasks to be vacated, whatever their buyer meant.
+	vacating float64
 	// behave says how long an attempt runs at a site, and how it exits.
 	behave func(site string, r *run) (time.Duration, int)
 	runs   map[taskID][]*run
 	// makes is the bytes of files that a task of a workflow makes, and made every large archive so far.
 	makes func(*run) int64
 	made  map[blob.Sum]bool
+	// progress is the run time that each checkpoint holds. A task that is vacated saves itself unless it is deaf.
+	progress map[blob.Sum]time.Duration
+	deaf     func() bool
 	// check is called after every step, and onStart before every start of a task.
 	check   func()
 	onStart func(*run)
@@ -66,6 +72,9 @@ type run struct {
 	// result is nil while it runs, and if its agent died.
 	result  *work.Result
 	stopped bool
+	// from is the checkpoint that it began with, and saves are those that it made.
+	from  blob.Sum
+	saves []blob.Sum
 }
 
 // host is one site with its disk and LRM. Its machine is nil while its node is down.
@@ -101,6 +110,7 @@ func newWorld(t testing.TB, seed uint64) *world {
 		t: t, rand: rand.New(rand.NewPCG(seed, 0)), now: time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC), runs: map[taskID][]*run{},
 		behave: func(string, *run) (time.Duration, int) { return 10 * time.Second, 0 }, check: func() {}, onStart: func(*run) {},
 		makes: func(*run) int64 { return 0 }, made: map[blob.Sum]bool{},
+		progress: map[blob.Sum]time.Duration{}, deaf: func() bool { return false },
 	}
 }
 
@@ -313,6 +323,9 @@ func (h *host) flush() {
 }
 
 func (h *host) send(e negotiation.Envelope) {
+	if o := e.Message.Order; o != nil && h.vacating > 0 && h.rand.Float64() < h.vacating {
+		o.Vacate = o.Vacate.Union(span.Range(h.rand.IntN(4), 4+h.rand.IntN(12)))
+	}
 	data, err := codec.Encode(e.Message)
 	if err != nil {
 		h.t.Fatal(err)

@@ -43,6 +43,8 @@ type Broker struct {
 	config Config
 	// Trouble, while set, is why the site takes no new work.
 	Trouble string
+	// Drained reports whether the operator has stopped it taking work.
+	Drained func() bool
 
 	// sold and bought hold each link under the Key of either contract.
 	sold, bought map[string]*link

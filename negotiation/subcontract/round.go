@@ -115,6 +115,8 @@ func (b *Broker) admit(now time.Time, buyer string, o *negotiation.Origin, path 
 	case refusal != nil:
 	case !b.config.On || client.Terms == nil:
 		refusal = negotiation.Never("it does not subcontract")
+	case b.Drained():
+		refusal = negotiation.NotNow("it is drained")
 	case b.Trouble != "":
 		refusal = negotiation.NotNow("%s", b.Trouble)
 	case len(b.sold) >= maxLinks:

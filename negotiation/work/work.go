@@ -89,7 +89,7 @@ const Slack = 30 * time.Second
 type Cancel struct {
 	Lease LeaseID  `msgpack:"lease"`
 	Tasks span.Set `msgpack:"tasks"`
-	// Vacate says that they are to go on elsewhere: running ones end as Preempted.
+	// Vacate says that they are to go on elsewhere: running ones end as Saved if they can, and else as Preempted.
 	Vacate bool `msgpack:"vacate,omitempty"`
 }
 
@@ -128,6 +128,8 @@ type Running struct {
 type Finished struct {
 	Lease  LeaseID `msgpack:"lease"`
 	Result Result  `msgpack:"result"`
+	// GoesOn is set if the result is only a checkpoint, after which the task was started again within the same attempt.
+	GoesOn bool `msgpack:"goes_on,omitempty"`
 }
 
 // Returned gives back tasks that never started and now never will in this lease.
@@ -160,6 +162,8 @@ const (
 	Capped
 	// Preempted: it was killed to make way or to move. It is not billed, and gives no output or files.
 	Preempted
+	// Saved: it saved itself and is to go on. Its output and files so far are in its Checkpoint.
+	Saved
 )
 
 // Result is the record of one attempt.
@@ -183,6 +187,11 @@ type Result struct {
 	// the step's Fetch names, and with no Fetch is empty. Stays is set by a seller that keeps the file for the job.
 	Kept  blob.Ref `msgpack:"kept,omitempty"`
 	Stays bool     `msgpack:"stays,omitempty"`
+	// Checkpoint is the file that only a Saved result has, and SaveCost how long that took to make.
+	Checkpoint blob.Ref      `msgpack:"checkpoint,omitempty"`
+	SaveCost   time.Duration `msgpack:"save_cost,omitempty"`
+	// Secured is the part of Took that earlier checkpoints hold. It is billed even if the rest is lost. The seller sets it.
+	Secured time.Duration `msgpack:"secured,omitempty"`
 }
 
 // MaxNote bounds Result.Note.
@@ -199,7 +208,7 @@ func (r *Result) Preempt(note string) {
 // Billed is the time that is charged for.
 func (r *Result) Billed() time.Duration {
 	if r.Outcome == Lost || r.Outcome == Preempted {
-		return 0
+		return max(r.Secured-r.Unbilled, 0)
 	}
 	return r.Took - r.Unbilled
 }
@@ -207,12 +216,12 @@ func (r *Result) Billed() time.Duration {
 // Files lists the parts of r that travel as files.
 func (r *Result) Files() []blob.Ref {
 	if r.Stays {
-		return blob.Files(r.Stdout, r.Stderr, r.Made)
+		return blob.Files(r.Stdout, r.Stderr, r.Made, r.Checkpoint)
 	}
-	return blob.Files(r.Stdout, r.Stderr, r.Made, r.Kept)
+	return blob.Files(r.Stdout, r.Stderr, r.Made, r.Kept, r.Checkpoint)
 }
 
 // Weight is about how many bytes r adds to a message.
 func (r *Result) Weight() int {
-	return 256 + len(r.Note) + len(r.Stdout.Data) + len(r.Stderr.Data) + len(r.Made.Data) + len(r.Kept.Data)
+	return 256 + 2*len(r.Checkpoint.Sum) + len(r.Note) + len(r.Stdout.Data) + len(r.Stderr.Data) + len(r.Made.Data) + len(r.Kept.Data)
 }

@@ -2,6 +2,7 @@
 //
 //	GET    /v1/node                          Node
 //	POST   /v1/down                          stops the node after answering
+//	GET    /v1/drain                         Drain; PUT drains the site first, and DELETE resumes it
 //	GET    /v1/peers                         []Peer
 //	DELETE /v1/peers/{site}                  revokes the site
 //	POST   /v1/invitations                   Invite → Invitation
@@ -265,6 +266,8 @@ type Task struct {
 	Started  *time.Time `json:"started"`
 	Ended    *time.Time `json:"ended"`
 	Note     string     `json:"note,omitempty"`
+	// Checkpoint is set if an attempt's output may begin with that of earlier ones.
+	Checkpoint bool `json:"checkpoint,omitempty"`
 	// The content is sent only if the query asks for outputs. Made is an archive in the format of package pack.
 	Stdout blob.Ref `json:"stdout,omitzero"`
 	Stderr blob.Ref `json:"stderr,omitzero"`

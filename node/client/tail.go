@@ -81,7 +81,9 @@ func (t *Tail) reconcile(ctx context.Context, task api.Task) (ready bool, err er
 	// A pending task has no attempt yet by which to judge what was given.
 	case len(t.given) == 0 || task.State == api.Pending || task.Attempt <= t.partial.Attempt:
 		return true, nil
-	case task.Step == "":
+	case task.Checkpoint && task.State == api.Running:
+		return t.rejoin(ctx, task)
+	case task.Step == "" && !task.Checkpoint:
 		t.abandon()
 		return true, nil
 	case !task.State.Ended():

@@ -91,6 +91,9 @@ func New(c Config) *Server {
 		"GET /v1/balances":               answers(s.balances),
 
 		"POST /v1/down":                   forOperator(s.down),
+		"GET /v1/drain":                   forOperator(answers(s.drain)),
+		"PUT /v1/drain":                   forOperator(answers(s.drain)),
+		"DELETE /v1/drain":                forOperator(answers(s.drain)),
 		"DELETE /v1/peers/{site}":         forOperator(s.revoke),
 		"POST /v1/invitations":            forOperator(answers(s.invite)),
 		"POST /v1/join":                   forOperator(s.join),

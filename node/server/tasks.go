@@ -78,6 +78,7 @@ func taskOf(v *buyer.View, t *buyer.Task, outputs bool) api.Task {
 	if index := strconv.Itoa(t.Index); len(t.Step.Array) > 0 {
 		task.Name, task.Folder = task.Name+"."+index, path.Join(task.Folder, index)
 	}
+	task.Checkpoint = t.Step.Checkpoint
 	r := &t.Result
 	if !r.Started.IsZero() && (t.Ran || t.State == buyer.Running) {
 		task.Started = new(r.Started)
