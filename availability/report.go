@@ -19,9 +19,12 @@ type Report struct {
 	Load  Load      `msgpack:"load"`
 	// Bandwidth is the bytes a second at which files have lately come to it from other sites.
 	Bandwidth map[string]int64 `msgpack:"bandwidth,omitempty"`
+	// Absences is the share of the time that it has found other sites out of reach, for those that have been.
+	Absences map[string]float64 `msgpack:"absences,omitempty"`
+	Downtime Downtime           `msgpack:"downtime,omitempty"`
 }
 
-// MaxBandwidths bounds Report.Bandwidth.
+// MaxBandwidths bounds Report.Bandwidth, and Report.Absences too.
 const MaxBandwidths = 32
 
 // Load is the part of a report that buyers choose by.
@@ -39,6 +42,7 @@ type Load struct {
 	// Trouble is why the site takes no work just now.
 	Trouble string `msgpack:"trouble,omitempty"`
 	Traits  Traits `msgpack:"traits"`
+	Claim   Claim  `msgpack:"claim,omitempty"`
 }
 
 // Traits is what a site is like, whatever its load.
@@ -56,7 +60,12 @@ const MaxAttributes = 8 << 10
 
 // Check refuses a report that no honest site makes.
 func (r *Report) Check() error {
-	if len(r.Bandwidth) > MaxBandwidths {
+	sound := max(len(r.Bandwidth), len(r.Absences)) <= MaxBandwidths &&
+		min(r.Downtime.In, r.Downtime.For) >= 0 && max(r.Downtime.In, r.Downtime.For) <= MaxDowntime
+	for _, share := range r.Absences {
+		sound = sound && chance(share)
+	}
+	if !sound {
 		return errors.New("a report is malformed")
 	}
 	return r.Load.Check()
@@ -69,7 +78,7 @@ func (l *Load) Check() error {
 		l.Price < 0 || len(l.LRM) > 32 || len(l.Traits.Attributes) > MaxAttributes {
 		return errors.New("a report is malformed")
 	}
-	return nil
+	return l.Claim.check()
 }
 
 // Heard is a report and when it came, by the hearer's clock.

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/souk/souk/market/advice"
 	"github.com/souk/souk/negotiation/work"
 	"github.com/souk/souk/store/blob"
 	"github.com/souk/souk/store/codec"
@@ -20,6 +21,8 @@ type Batch struct {
 	Commands []Command
 	// Ended lists the jobs that have just ended.
 	Ended []uint64
+	// Advised is the advice that is new or has changed its state.
+	Advised []advice.Advice
 	// Urgent is false while the batch holds only results that nobody is waiting for, and so may wait for more.
 	Urgent bool
 	// Unstored, which a simulator sets once for all batches, leaves the records out.

@@ -22,8 +22,6 @@ type Context struct {
 	Members map[string]bool
 	Owners  map[string]string
 	Reports availability.Board
-	// Uptime is what this site has seen of each other since it first reported, and since this one started.
-	Uptime   map[string]availability.Uptime
 	Accounts map[string]ledger.Account
 	Clock    Clock
 	Out      Batch
@@ -38,9 +36,7 @@ const seenKey = "site/seen/"
 
 // NewContext returns a context, with no members yet, as the records left it.
 func NewContext(site, epoch string, notary Notary, records Reader) (c *Context, err error) {
-	c = &Context{
-		Site: site, Epoch: epoch, Notary: notary, Reports: availability.Board{}, Uptime: map[string]availability.Uptime{},
-	}
+	c = &Context{Site: site, Epoch: epoch, Notary: notary, Reports: availability.Board{}}
 	if c.seen, err = Load[span.Set](records, seenKey); err == nil {
 		c.Accounts, err = Load[ledger.Account](records, accountsKey)
 	}
@@ -52,6 +48,24 @@ func (c *Context) Owner() string { return c.Owners[c.Site] }
 
 // Foreign reports whether a site belongs to another owner.
 func (c *Context) Foreign(site string) bool { return c.Owners[site] != c.Owner() }
+
+// Connected reports whether any other site can be reached. If none can, the fault may be this one's.
+func (c *Context) Connected() bool {
+	for site, reachable := range c.Members {
+		if reachable && site != c.Site {
+			return true
+		}
+	}
+	return false
+}
+
+// Awake is how much of the time between two looks, which are a second or so apart, the node can have been watching.
+func Awake(looked, now time.Time) time.Duration {
+	if looked.IsZero() {
+		return 0
+	}
+	return min(max(now.Sub(looked), 0), 5*time.Second)
+}
 
 // Gone reports whether the other party to an entry has left the grid, even if another has its name now.
 func (c *Context) Gone(e *ledger.Entry) bool {

@@ -37,6 +37,13 @@ func (r Reliability) Share(now time.Time) float64 {
 	return (1 + r.Completed*left) / (1 + (r.Completed+r.Lost)*left)
 }
 
+// Risk is the chance that the next attempt is lost. It gives more credit than Share, because it is held against levels such as 0.99.
+func (r Reliability) Risk(now time.Time) float64 {
+	const credit = 50
+	left := r.left(now)
+	return r.Lost * left / (credit + (r.Completed+r.Lost)*left)
+}
+
 func (r Reliability) left(now time.Time) float64 {
 	return math.Exp2(-float64(max(now.Sub(r.At), 0)) / float64(halfLife))
 }

@@ -132,6 +132,8 @@ var flags = []Option{
 		Help:   "run only at sites of which this ClassAd expression is true, as in 'memory >= 64000'"},
 	{Name: "rank", Arg: "EXPR", in: inSouk, wish: true, set: expression(func(w *Wishes) *string { return &w.Rank }),
 		Help: "prefer the sites for which this ClassAd expression is highest"},
+	{Name: "availability", Arg: "LEVEL", in: inSouk, wish: true, set: setAvailability,
+		Help: "run only at sites that are this available, as in 0.99 or 99%, and leave those that fall below"},
 	{Name: "partners", List: true, in: inSouk, wish: true, set: setPartners,
 		Help: "let other owners' sites run the job and see its data; --partners=OWNER,... names which"},
 	{Name: "no-subcontract", in: inSouk, wish: true, set: setNoSubcontract,

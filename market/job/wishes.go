@@ -31,6 +31,8 @@ type Wishes struct {
 	// Require and Rank are ClassAd expressions over a site.
 	Require string `msgpack:"require,omitempty" json:"require,omitempty"`
 	Rank    string `msgpack:"rank,omitempty" json:"rank,omitempty"`
+	// Availability is the least that a site must have, from 0 to 1.
+	Availability float64 `msgpack:"availability,omitempty" json:"availability,omitempty"`
 	// Partners is the other owners whose sites may run the job, or AnyOwner alone. Empty leaves it to the policy.
 	Partners      []string `msgpack:"partners,omitempty" json:"partners,omitempty"`
 	NoSubcontract bool     `msgpack:"no_subcontract,omitempty" json:"no_subcontract,omitempty"`
@@ -99,6 +101,7 @@ func (w *Wishes) With(others Wishes) Wishes {
 	others.Worth, others.Budget, others.TestBudget = cmp.Or(others.Worth, w.Worth), cmp.Or(others.Budget, w.Budget), cmp.Or(others.TestBudget, w.TestBudget)
 	others.Begin, others.Deadline, others.Window = cmp.Or(others.Begin, w.Begin), cmp.Or(others.Deadline, w.Deadline), cmp.Or(others.Window, w.Window)
 	others.Require, others.Rank = cmp.Or(others.Require, w.Require), cmp.Or(others.Rank, w.Rank)
+	others.Availability = cmp.Or(others.Availability, w.Availability)
 	others.TestJobs, others.NoSubcontract = w.TestJobs, others.NoSubcontract || w.NoSubcontract
 	return others
 }

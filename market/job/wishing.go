@@ -76,6 +76,31 @@ func expression(field func(*Wishes) *string) setter {
 	}
 }
 
+func setAvailability(r *request, u use) (err error) {
+	r.draft.Spec.Availability, err = ParseLevel(u.value)
+	return err
+}
+
+// ParseLevel reads a share from 0 to 1, or a percentage with its sign.
+func ParseLevel(text string) (float64, error) {
+	digits, percent := strings.CutSuffix(strings.TrimSpace(text), "%")
+	if digits = strings.Replace(strings.TrimSpace(digits), ",", ".", 1); percent {
+		digits += "e-2"
+	}
+	level, err := strconv.ParseFloat(digits, 64)
+	if err != nil || checkLevel(level) != nil {
+		return 0, fmt.Errorf("%.40q is not a level; write a number from 0 to 1, as in 0.99, or a percentage, as in 99%%", text)
+	}
+	return level, nil
+}
+
+func checkLevel(level float64) error {
+	if level >= 0 && level <= 1 {
+		return nil
+	}
+	return fmt.Errorf("%g is not from 0 to 1", level)
+}
+
 func setPartners(r *request, u use) error {
 	w := &r.draft.Spec.Wishes
 	switch value := strings.ToLower(u.value); {
@@ -147,6 +172,7 @@ func (w *Wishes) Check() error {
 		about("--window", w.Window.check()),
 		about("--require", ifSet(w.Require, checkExpression)),
 		about("--rank", ifSet(w.Rank, checkExpression)),
+		about("--availability", checkLevel(w.Availability)),
 		about("--partners", checkPartners(w.Partners)),
 		about("--policy", ifSet(w.PolicyPath, checkFolder)),
 		ifSet(w.Policy, w.checkPolicy),

@@ -19,9 +19,11 @@ import (
 	"time"
 
 	"github.com/souk/souk/availability"
+	"github.com/souk/souk/market/advice"
 	"github.com/souk/souk/negotiation"
 	"github.com/souk/souk/negotiation/buyer"
 	"github.com/souk/souk/negotiation/catalog"
+	"github.com/souk/souk/negotiation/health"
 	"github.com/souk/souk/negotiation/partner"
 	"github.com/souk/souk/negotiation/seller"
 	"github.com/souk/souk/negotiation/subcontract"
@@ -54,6 +56,7 @@ type Site struct {
 	Broker  *subcontract.Broker
 	Desk    *partner.Desk
 	Catalog *catalog.Catalog
+	Health  *health.Health
 
 	// report is the last one made.
 	report   availability.Report
@@ -77,7 +80,8 @@ func Open(now time.Time, epoch string, config Config, notary negotiation.Notary,
 		func() { _, err = negotiation.Get(records, whereKey, &where) },
 		func() { s.Context, err = negotiation.NewContext(config.Rules.Site, epoch, notary, records) },
 		func() { s.Desk, err = partner.Open(s.Context, config.Users, records) },
-		func() { s.Buyer, err = buyer.Open(s.Desk, config.LostAfter, records) },
+		func() { s.Health, err = health.Open(s.Context, records) },
+		func() { s.Buyer, err = buyer.Open(s.Desk, s.Health, config.LostAfter, records) },
 		func() { s.Catalog, err = catalog.Open(s.Context, records) },
 		func() { s.Seller, err = seller.Open(now, s.Desk, config.Config, records) },
 		func() { s.Broker, err = subcontract.Open(s.Desk, config.Subcontract, records) },
@@ -121,6 +125,9 @@ func (s *Site) SetMembers(now time.Time, roster Roster) {
 	s.Seller.MembersChanged()
 	s.Broker.MembersChanged(now)
 	for _, site := range slices.Sorted(maps.Keys(s.Members)) {
+		if _, known := before[site]; !known && before != nil {
+			s.Buyer.Appeared(now, site, advice.NewSite)
+		}
 		if s.Members[site] && !before[site] {
 			s.reached(now, site)
 		}
@@ -201,32 +208,46 @@ func (s *Site) Hear(now time.Time, from string, r availability.Report) {
 	if _, member := s.Members[from]; !member || !s.Reports.Post(now, from, r) {
 		return
 	}
+	restarted := known && (r.Epoch != old.Epoch || r.Life != old.Life)
+	s.Health.Heard(from, restarted)
+	if known && r.Load.Price < old.Load.Price {
+		s.Buyer.Appeared(now, from, advice.Price)
+	}
+	if r.Load.Claim.Index().Level() < old.Load.Claim.Index().Level() || r.Downtime.For > old.Downtime.For {
+		s.Buyer.Worsened(from)
+	}
 	switch {
-	case known && (r.Epoch != old.Epoch || r.Life != old.Life):
+	case restarted:
 		// It restarted, perhaps too quickly to be missed.
 		s.reached(now, from)
-	case !known || old.Void(now) || r.Load.FreeCPUs > old.Load.FreeCPUs || r.Load.Trouble != old.Load.Trouble:
+	case !known || old.Void(now) || r.Load.FreeCPUs > old.Load.FreeCPUs || r.Load.Trouble != old.Load.Trouble || r.Load.Claim != old.Load.Claim:
 		s.Buyer.Opportunity(now)
 	}
 }
 
 // Report returns a report to gossip if the site's load has changed or a period has passed.
 func (s *Site) Report(now time.Time) (availability.Report, bool) {
-	load := s.Seller.Load()
-	if load == s.report.Load && now.Sub(s.reported) < availability.Period {
+	r := s.Describe(now)
+	if r.Load == s.report.Load && r.Downtime.For == s.report.Downtime.For && now.Sub(s.reported) < availability.Period {
 		return availability.Report{}, false
 	}
-	s.report.Serial++
-	s.report.Clock, s.report.Load, s.report.Bandwidth, s.reported = now, load, s.Bandwidth, now
-	s.Hear(now, s.Site, s.report)
-	return s.report, true
+	r.Serial++
+	s.report, s.reported = r, now
+	s.Hear(now, s.Site, r)
+	return r, true
 }
 
-// Look adds this moment to the uptime of every site that has reported. Call it at even intervals.
+// Describe returns what the site would report now.
+func (s *Site) Describe(now time.Time) availability.Report {
+	r := s.report
+	r.Clock, r.Load, r.Bandwidth = now, s.Seller.Load(), s.Bandwidth
+	s.Health.Describe(now, &r)
+	return r
+}
+
+// Look counts the time that other sites are away. Call it every second or so.
 func (s *Site) Look(now time.Time) {
-	for site, r := range s.Reports {
-		s.Uptime[site] = s.Uptime[site].With(s.Members[site] && !r.Void(now) && r.Load.Trouble == "")
-	}
+	s.Health.Look(now)
 	s.Buyer.Look(now)
 }
 
