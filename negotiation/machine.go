@@ -19,9 +19,9 @@ type Context struct {
 	Site, Epoch string
 	Notary      Notary
 	// Members holds every site of the grid, this one included, and whether it can be reached. Owners has their owners.
-	Members map[string]bool
-	Owners  map[string]string
-	Reports availability.Board
+	Members  map[string]bool
+	Owners   map[string]string
+	Reports  availability.Board
 	Accounts map[string]ledger.Account
 	Clock    Clock
 	Out      Batch

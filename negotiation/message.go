@@ -106,6 +106,8 @@ type Terms struct {
 	// Urgency orders the contracts of one job: the highest goes first.
 	Urgency time.Duration `msgpack:"urgency,omitempty"`
 	Follows *Follows      `msgpack:"follows,omitempty"`
+	// Wary asks the seller to give the rest back if all the tasks that it has started fail.
+	Wary bool `msgpack:"wary,omitempty"`
 }
 
 // Follows ties each task to the one with the same number in an earlier contract of the same job. It starts once that has

@@ -87,11 +87,11 @@ func (n *node) observe(ctx context.Context, observed func()) {
 		}
 		pause := n.settings.Poll
 		if err == nil {
-			n.engine.Post(func(t engine.Turn) { t.Seller.Observe(t.Now, snapshot) })
+			n.engine.Post(func(t engine.Turn) { t.Observe(t.Now, snapshot) })
 			// A large or overloaded controller spends at most a twentieth of its time on this node.
 			pause = max(pause, min(20*time.Since(began), time.Minute))
 		} else {
-			n.engine.Post(func(t engine.Turn) { t.Seller.Outage(err.Error()) })
+			n.engine.Post(func(t engine.Turn) { t.Outage(t.Now, err.Error()) })
 			if !failing {
 				n.log.Warn("the batch system does not answer", "error", err)
 			}

@@ -56,8 +56,9 @@ type Advice struct {
 	From  string `msgpack:"from,omitempty"`
 	To    string `msgpack:"to,omitempty"`
 	Tasks int    `msgpack:"tasks"`
-	// Running is those of the tasks that would be stopped, and Names their ids, cut short.
+	// Running is those of the tasks that would be stopped. Named is those that are known by number, and Names the same for people.
 	Running span.Set `msgpack:"running,omitempty"`
+	Named   span.Set `msgpack:"named,omitempty"`
 	Names   string   `msgpack:"names,omitempty"`
 	// TimeChange is how much later they end, and CostChange how much more they cost than was agreed.
 	TimeChange time.Duration `msgpack:"time_change,omitempty"`

@@ -74,6 +74,14 @@ func digits(s string) float64 {
 	return f
 }
 
+// FormatBrief writes a measured time with no more digits than are worth reading.
+func FormatBrief(d time.Duration) string {
+	if d < 10*time.Second {
+		return d.Round(time.Millisecond).String()
+	}
+	return FormatTime(d.Round(time.Second))
+}
+
 // FormatTime writes d to the millisecond, as in 2d, 1h30m or 1.5s. ParseTime reads it back.
 func FormatTime(d time.Duration) string {
 	d = d.Round(time.Millisecond)

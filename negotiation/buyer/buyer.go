@@ -16,6 +16,7 @@ import (
 
 	"github.com/souk/souk/market/money"
 	"github.com/souk/souk/negotiation"
+	"github.com/souk/souk/negotiation/health"
 	"github.com/souk/souk/negotiation/partner"
 )
 
@@ -42,7 +43,10 @@ func key(prefix string, job uint64) string { return prefix + negotiation.Padded(
 // Buyer is one site's buying side.
 type Buyer struct {
 	*negotiation.Context
-	desk *partner.Desk
+	desk   *partner.Desk
+	health *health.Health
+	// records is for the job of a late result, which may have ended.
+	records negotiation.Reader
 	// submitted counts the jobs so far, awarded the contracts with each seller, and spent each user's charges.
 	submitted uint64
 	awarded   map[string]int
@@ -50,8 +54,9 @@ type Buyer struct {
 
 	// lostAfter is how long a site may be away before its work is given up, or zero for ever. Away is how long each has been.
 	lostAfter time.Duration
-	away      map[string]time.Duration
+	away      map[string]absence
 	looked    time.Time
+	appeared  map[string]novelty
 	// retryable has the end of each workflow that did not succeed, for which sellers go on keeping files.
 	retryable map[string]time.Time
 
@@ -80,11 +85,11 @@ type Buyer struct {
 }
 
 // Open returns the buyer as its records left it, and repeats its orders.
-func Open(desk *partner.Desk, lostAfter time.Duration, records negotiation.Reader) (b *Buyer, err error) {
+func Open(desk *partner.Desk, health *health.Health, lostAfter time.Duration, records negotiation.Reader) (b *Buyer, err error) {
 	b = &Buyer{
 		Context: desk.Context, desk: desk, jobs: map[uint64]*Job{}, contracts: map[string]*contract{},
 		rounds: map[int64]*round{}, lag: map[string]time.Duration{}, lostAfter: lostAfter,
-		stuck: map[string]map[uint64]*Job{}, away: map[string]time.Duration{},
+		stuck: map[string]map[uint64]*Job{}, away: map[string]absence{}, appeared: map[string]novelty{}, health: health, records: records,
 	}
 	if _, err = negotiation.Get(records, countKey, &b.submitted); err != nil {
 		return nil, err
@@ -141,8 +146,8 @@ func (b *Buyer) Reached(now time.Time, seller string) {
 		}
 	}
 	for _, j := range b.sortedJobs() {
-		if len(j.standing.sites) > 0 {
-			// The site may be new, or have forgotten who stands by.
+		if len(j.standing.sites) > 0 || j.proposes() {
+			// The site may be new, or have forgotten who stands by, or be the one that advice gives up.
 			b.want(j)
 		}
 	}

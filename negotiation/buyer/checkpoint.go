@@ -170,7 +170,7 @@ func (b *Buyer) interrupted(c *contract, r work.Result) {
 	// The task's record outlasts its checkpoint.
 	r = work.Result{Task: r.Task, Outcome: r.Outcome, Exit: r.Exit, Note: r.Note, Started: r.Started, Took: r.Took}
 	if saved || c.step().Repeatable() || c.Cancelled.Has(r.Task) {
-		b.requeue(c, next, one(r.Task))
+		b.requeue(c, next, one(r.Task), nil)
 		b.record(c, Failed, r)
 		return
 	}

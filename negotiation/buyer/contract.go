@@ -46,6 +46,17 @@ type contract struct {
 	// Carried is the run time in the checkpoint that each task began from. Partial is set if it was billed for a part of a task.
 	Carried map[int]time.Duration `msgpack:"carried,omitempty"`
 	Partial bool                  `msgpack:"partial,omitempty"`
+	// Unknown is the tasks that were open when the seller was given up for lost, whose results would still count.
+	Unknown span.Set `msgpack:"unknown,omitempty"`
+	// StartIn is when the bid said that the first would start.
+	StartIn time.Duration `msgpack:"start_in,omitempty"`
+	// Leaving is where the tasks that come back are to go. Those of a Pinned contract came so, and stay while its site bids.
+	Leaving *Passage `msgpack:"leaving,omitempty"`
+	Pinned  bool     `msgpack:"pinned,omitempty"`
+	Probe   bool     `msgpack:"probe,omitempty"`
+	Wary    bool     `msgpack:"wary,omitempty"`
+	// Guess is the bid's task time, whatever that rested on.
+	Guess time.Duration `msgpack:"guess,omitempty"`
 	// Accepted is set once the seller has answered. Until then Open is all that was awarded.
 	Accepted bool `msgpack:"accepted,omitempty"`
 	// Unjudged is set from a change of the job's policy until the seller has been judged by it.
@@ -68,6 +79,7 @@ type contract struct {
 	running []negotiation.Started
 	waits   string
 	stuck   bool
+	why     *why
 	// arrived is the entries after the last one received, which wait for their files. The first fetching of them are
 	// being fetched.
 	arrived  []negotiation.Entry
@@ -112,6 +124,7 @@ func (b *Buyer) award(now time.Time, j *Job, to Answer, lot Lot, derived *job.St
 		Job: j.Number, JobID: j.ID, Try: lot.Try, Rate: to.Rate, Lanes: lanes, Route: to.Route, Open: lot.Tasks, job: j,
 		Step: step, Base: j.layout.First(step), Awarded: derived, Wants: negotiation.Wanted(0, float64(lot.Tasks.Len())*to.TaskTime.Seconds()),
 	}
+	c.StartIn, c.Guess, c.Wary = to.Openings[0].In, to.TaskTime, b.wary(now, j, step, to.Site)
 	b.resume(c)
 	brief := b.brief(c)
 	if c.Entry = brief.Entry(to.Site, b.Owners[to.Site]); b.Foreign(to.Site) {
@@ -122,6 +135,7 @@ func (b *Buyer) award(now time.Time, j *Job, to Answer, lot Lot, derived *job.St
 	}
 	b.add(c)
 	b.amend(c)
+	b.arrived(now, c, to)
 	b.changed.Add(j)
 	b.unfunded.Add(j)
 	b.Out.Urgent = true
@@ -168,7 +182,7 @@ func (b *Buyer) order(now time.Time, c *contract) {
 	if j := c.job; !c.Accepted && b.mayGoTo(j, c.Seller) {
 		o.Award = &negotiation.Terms{
 			Brief: b.brief(c), Route: c.Route, Tasks: c.Open.Shift(-c.Base), Attempt: c.Try.Attempt, Rate: c.Rate, TaskTime: c.TaskTime, Lanes: c.Lanes,
-			Urgency: c.Urgency, Follows: c.Follows,
+			Urgency: c.Urgency, Follows: c.Follows, Wary: c.Wary,
 		}
 		if step := c.step(); step.Batch.Own {
 			j.standing.told = b.lessons.foresee(j.User, step)
@@ -197,6 +211,9 @@ func (b *Buyer) Statement(now time.Time, seller string, s *negotiation.Statement
 		return
 	case s.Closed:
 		b.close(now, c, "site "+seller+" has no record of it; its store may have been lost")
+		return
+	case !c.Unknown.Empty() && b.reopen(now, c) != nil:
+		// The seller will repeat itself.
 		return
 	case !c.Accepted:
 		c.Accepted, c.Awarded = true, nil
@@ -242,6 +259,9 @@ func (b *Buyer) receive(now time.Time, c *contract, fetched int) {
 	c.running = slices.DeleteFunc(slices.Clone(c.running), func(r negotiation.Started) bool { return !c.Open.Has(r.Task) })
 	if len(c.running) > 0 {
 		b.started(now, c.job, 0)
+	}
+	if c.job != nil && c.job.Ended.IsZero() {
+		b.keepWatch(now, c)
 	}
 	for _, r := range c.running {
 		b.mark(c.job, one(r.Task), graph.Running)

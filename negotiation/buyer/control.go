@@ -15,8 +15,13 @@ import (
 // Cancel stops those of some tasks, or of the whole job, that have not ended, and counts them. Tasks at a seller count as cancelled only
 // once it has confirmed that they are gone.
 func (b *Buyer) Cancel(now time.Time, j *Job, tasks span.Set, whole bool) int {
-	if !j.Ended.IsZero() {
+	if b.forgo(j, tasks); !j.Ended.IsZero() {
 		return 0
+	}
+	for _, q := range slices.Clone(j.Inquiries) {
+		if held, _ := q.Held.split(tasks); len(held) > 0 {
+			b.dismiss(j, q)
+		}
 	}
 	var stopped Lots
 	stopped, j.Pending = j.Pending.split(tasks)
@@ -35,7 +40,9 @@ func (b *Buyer) Cancel(now time.Time, j *Job, tasks span.Set, whole bool) int {
 	}
 	if whole {
 		j.Stopping, j.Open = true, false
+		b.expire(j)
 	}
+	b.giveUp(now, j)
 	b.Out.Urgent = true
 	b.progressed(now, j)
 	return n
@@ -98,6 +105,7 @@ func (b *Buyer) reset(now time.Time, records negotiation.Reader, j *Job, tasks s
 	}); err != nil {
 		return 0, err
 	}
+	b.forgo(j, tasks)
 	for i := range ended {
 		j.uncount(&ended[i].Record)
 	}
@@ -147,6 +155,7 @@ func (b *Buyer) Suspend(j *Job, on bool) (int, error) {
 		}
 	}
 	j.Suspended, b.Out.Urgent = on, true
+	b.expire(j)
 	b.changed.Add(j)
 	b.want(j)
 	return n, nil
@@ -168,6 +177,8 @@ func (b *Buyer) Remove(j *Job, force bool) error {
 		return fail(ErrRefused, "job %s has files that were never fetched; run souk get %s, or drop them with --force", j.ID, j.ID)
 	}
 	j.removed, b.Out.Urgent = true, true
+	b.forgo(j, span.Range(0, j.Tasks))
+	b.Out.DeleteAll(key(adviceKey, j.Number) + "/")
 	delete(b.jobs, j.Number)
 	b.Out.Delete(key(jobsKey, j.Number))
 	b.Out.Delete(key(specsKey, j.Number))

@@ -256,36 +256,6 @@ func (b *Buyer) loseHolders(gone func(site string) bool) {
 	}
 }
 
-// Look counts the time that sites are away, and gives up the work and the files of those that have been for too long.
-// Only time counts in which this node was awake and could reach some other site, since else the fault may be its own.
-// Tasks that may not run twice go on waiting. Call it every second or so.
-func (b *Buyer) Look(now time.Time) {
-	passed := min(now.Sub(b.looked), 5*time.Second)
-	b.looked = now
-	connected := false
-	for site, reachable := range b.Members {
-		connected = connected || reachable && site != b.Site
-	}
-	if !connected || b.lostAfter == 0 || !b.Busy() {
-		return
-	}
-	for _, site := range slices.Sorted(maps.Keys(b.Members)) {
-		if b.Members[site] {
-			continue
-		}
-		if b.away[site] += passed; b.away[site] < b.lostAfter {
-			continue
-		}
-		b.away[site] = 0
-		for _, c := range b.sortedContracts() {
-			if c.Seller == site && !c.Open.Empty() && c.step().Repeatable() {
-				b.close(now, c, fmt.Sprintf("site %s could not be reached for %s", site, b.lostAfter))
-			}
-		}
-		b.loseHolders(func(holder string) bool { return holder == site })
-	}
-}
-
 // keepFor is how long sellers keep the files of a workflow that failed.
 const keepFor = 7 * 24 * time.Hour
 

@@ -152,7 +152,7 @@ func (b *Buyer) advance(now time.Time, j *Job) {
 		}
 	}
 	b.collect(j)
-	if len(j.contracts) == 0 && len(j.Pending) == 0 && !j.Open && !b.collecting(j) {
+	if len(j.contracts)+len(j.Pending) == 0 && !j.Open && !b.collecting(j) {
 		b.progressed(now, j)
 	}
 }

@@ -1,6 +1,7 @@
 package buyer
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"path"
@@ -69,6 +70,16 @@ type Job struct {
 	Revision uint64 `msgpack:"revision,omitempty"`
 	Made     uint64 `msgpack:"made,omitempty"`
 	Fetched  uint64 `msgpack:"fetched,omitempty"`
+	// Advice counts its advice, and Advised rises with every change to that.
+	Advice  int    `msgpack:"advice,omitempty"`
+	Advised uint64 `msgpack:"advised,omitempty"`
+	// Passages is the tasks that advice has sent somewhere, and Moved those that it has restarted for being slow.
+	Passages []Passage `msgpack:"passages,omitempty"`
+	Moved    span.Set  `msgpack:"moved,omitempty"`
+	// Uneven is set once a task has been as slow at a second site, and Fallible once the command has failed at one.
+	Uneven    bool       `msgpack:"uneven,omitempty"`
+	Fallible  bool       `msgpack:"fallible,omitempty"`
+	Inquiries []*Inquiry `msgpack:"inquiries,omitempty"`
 	// LastQuote is kept once the job has ended, to explain where it ran.
 	LastQuote *Quote `msgpack:"last_quote,omitempty"`
 
@@ -99,6 +110,13 @@ type Job struct {
 	// tried is when its test jobs were awarded.
 	tried   time.Time
 	shunned map[string]shun
+
+	advice     []*counsel
+	departures []departure
+	watch      negotiation.Alarm
+	paces      map[stepAt]pace
+	// slowed is how long tasks had run at each site when they were taken from it for being slow.
+	slowed map[string]time.Duration
 }
 
 // Tally is what one site has done for a job.
@@ -212,7 +230,7 @@ func (b *Buyer) load(records negotiation.Reader, number uint64) (*Job, error) {
 		err = j.loadSteps(records)
 	}
 	if err == nil {
-		err = j.loadCheckpoints(records)
+		err = cmp.Or(j.loadCheckpoints(records), j.loadAdvice(records))
 	}
 	return j, err
 }
@@ -312,7 +330,11 @@ func (b *Buyer) Submit(now time.Time, records negotiation.Reader, spec job.Spec,
 // adopt puts a job that has not ended in memory.
 func (b *Buyer) adopt(j *Job) {
 	b.jobs[j.Number], j.shunned = j, map[string]shun{}
+	j.paces, j.slowed = map[stepAt]pace{}, map[string]time.Duration{}
 	j.review.Ring = func(time.Time) { b.line(j) }
+	if j.watch.Ring = func(now time.Time) { b.examine(now, j) }; len(j.Inquiries) > 0 {
+		b.Clock.Set(&j.watch, j.Submitted)
+	}
 	if len(j.Gates) > 0 && !slices.Contains(b.gated, j) {
 		b.gated = append(b.gated, j)
 	}
@@ -365,11 +387,14 @@ func Owns(records negotiation.Reader, user string, sum blob.Sum) (owns bool, err
 // progressed follows any change to a job's tasks.
 func (b *Buyer) progressed(now time.Time, j *Job) {
 	b.changed.Add(j)
-	if !j.Ended.IsZero() || len(j.contracts) > 0 || j.Skipped == "" && (len(j.Pending) > 0 || j.Open || b.collecting(j)) {
+	if !j.Ended.IsZero() || len(j.contracts)+j.held() > 0 || j.Skipped == "" && (len(j.Pending) > 0 || j.Open || b.collecting(j)) {
 		return
 	}
 	b.endFlow(now, j)
 	b.standDown(j, nil)
+	b.expire(j)
+	b.Clock.Clear(&j.watch)
+	j.Inquiries, j.Passages, j.Moved, j.Fallible, j.departures = nil, nil, nil, false, nil
 	j.Ended, j.Suspended, j.LastQuote, b.Out.Urgent = now, false, j.quote.abridged(), true
 	b.Clock.Clear(&j.review)
 	b.Out.Delete(key(liveKey, j.Number))

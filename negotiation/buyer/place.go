@@ -26,6 +26,10 @@ type shun struct {
 	// Until doubted, a site that keeps losing or failing tasks is used only if no other bids.
 	doubted time.Time
 	losses  int
+	// Meanwhile it gets a single task at probeAt. It has failed so many probes.
+	probeAt time.Time
+	probes  int
+	probing bool
 }
 
 func (j *Job) shun(now time.Time, site, reason string) {
@@ -35,12 +39,13 @@ func (j *Job) shun(now time.Time, site, reason string) {
 	}
 }
 
-func (j *Job) doubt(now time.Time, site string) {
+// doubt counts a loss or a failure at a site. The first is forgiven, and those that come together count once.
+func (j *Job) doubt(now time.Time, site, reason string) {
 	s := j.shunned[site]
-	if s.losses++; s.losses > 1 {
-		s.doubted = now.Add(negotiation.Backoff(s.losses, 15*time.Second, time.Hour))
+	s.losses++
+	if j.shunned[site] = s; s.losses > 1 && (!now.Before(s.probeAt) || s.probing) {
+		j.distrust(now, site, reason)
 	}
-	j.shunned[site] = s
 }
 
 // unstarted counts the tasks that might yet be placed or moved.
@@ -73,6 +78,15 @@ func (j *Job) measured(site string) time.Duration {
 		all.Attempts, all.Micros = all.Attempts+t.Bill.Attempts, min(all.Micros+t.Bill.Micros, 1<<62-1)
 	}
 	return min(cmp.Or(j.Sites[site].Bill.Mean(), all.Mean()), negotiation.MaxDuration)
+}
+
+// estimate is how long a task should take at a site. What the user said of that very site counts for more than what
+// was measured at others.
+func (j *Job) estimate(step *job.Step, site string) time.Duration {
+	if step.Estimate[site] > 0 && j.Sites[site].Bill.Attempts == 0 {
+		return 0
+	}
+	return j.measured(site)
 }
 
 // lanes is how many more tasks a step's throttle lets contracts run at once.
@@ -112,7 +126,10 @@ func (b *Buyer) reconsider(now time.Time, j *Job) {
 	case !j.placeable():
 	case j.round != nil:
 		j.again = true
-	case tasks == 0:
+	case tasks == 0 && len(b.troubled(now, j)) == 0:
+		if !j.broke() {
+			b.expire(j)
+		}
 		b.standBy(now, j, false)
 		if !j.standsBy() {
 			b.Clock.SetBy(&j.review, now.Add(maxReview))
@@ -147,10 +164,12 @@ func (b *Buyer) openFor(now time.Time, r *round) {
 func (b *Buyer) place(now time.Time, j *Job, q Quote) (chosen Choice) {
 	j.quote, j.reviewed = q, now
 	defer b.reviewLater(now, j)
+	defer b.advise(now, j)
 	if b.evict(j, q); j.flow != nil {
 		return b.placeFlow(now, j, q)
 	}
-	q = q.avoiding(func(site string) bool { return now.Before(j.shunned[site].doubted) })
+	b.pass(now, j, q)
+	q = q.avoiding(func(site string) bool { return b.unsound(now, j, site) })
 	if b.testing(now, j, q) || j.policy.Plan == job.Ask {
 		return chosen
 	}
@@ -188,14 +207,17 @@ func (b *Buyer) place(now time.Time, j *Job, q Quote) (chosen Choice) {
 	}
 	chosen = Choice{bids, plan.Evaluate(offers, inForce)}
 	if first || stranded > j.Pending.Len() || (total > 1 || !j.bindsLate()) && j.Goal.Prefers(best, chosen.Plan, q.limits) {
-		chosen.Plan = best
+		gain := best.Finish - chosen.Finish
+		if chosen.Plan = best; stranded > 0 {
+			gain = 0
+		}
 		for i, a := range bids {
 			held[a.source()] -= best.Tasks[i]
 		}
 		for _, c := range slices.Backward(j.contracts) {
-			if n := min(held[c.source()], c.unstarted()); n > 0 {
+			if n := min(held[c.source()], c.unstarted()); n > 0 && !j.stays(c, q) {
 				held[c.source()] -= n
-				b.recall(c, n)
+				b.recallFor(now, c, n, gain)
 			}
 		}
 	}
@@ -236,11 +258,16 @@ func (b *Buyer) repair(now time.Time, j *Job, q Quote) {
 	}
 }
 
+// stays reports whether a contract's tasks were put at its site on purpose, and that still bids.
+func (j *Job) stays(c *contract, q Quote) bool {
+	return c.Probe || (j.repairs(c.Try) || c.Pinned) && slices.ContainsFunc(q.Bids, func(a Answer) bool { return a.source() == c.source() })
+}
+
 // movable counts the tasks that a site could give back, as far as it has said.
 func (j *Job) movable(a Answer) int {
 	said, open, working := a.Holding, 0, false
 	for _, c := range j.contracts {
-		if c.source() != a.source() || j.repairs(c.Try) && a.Refusal == nil {
+		if c.source() != a.source() || c.Probe || (j.repairs(c.Try) || c.Pinned) && a.Refusal == nil {
 			continue
 		}
 		open += c.unstarted()

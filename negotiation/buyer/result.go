@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/souk/souk/market/advice"
 	"github.com/souk/souk/market/graph"
 	"github.com/souk/souk/market/span"
 	"github.com/souk/souk/negotiation"
@@ -46,7 +47,7 @@ func (b *Buyer) accept(now time.Time, c *contract, e *negotiation.Entry) {
 	}
 	if returned := c.Open.Intersect(e.Returned); !returned.Empty() {
 		c.Open = c.Open.Minus(returned)
-		b.requeue(c, c.Try, returned)
+		b.requeue(c, c.Try, returned, nil)
 		if !b.doubt(c, e.Lacking) && e.Declined != "" {
 			j.shun(now, c.Seller, e.Declined)
 		}
@@ -65,6 +66,9 @@ func (b *Buyer) accept(now time.Time, c *contract, e *negotiation.Entry) {
 		b.unfunded.Add(j)
 		b.unpark(j)
 		b.learn(now, c)
+	}
+	if len(j.Inquiries)+len(j.shunned) > 0 {
+		b.judgeSites(now, j)
 	}
 	if b.answerCall(now, j) {
 		return
@@ -108,12 +112,15 @@ func (b *Buyer) result(now time.Time, c *contract, r work.Result) {
 	tally.Bill = tally.Bill.Add(took, 0)
 	tally.Bill.Charge = charged
 	tally.Recent.Observe(took)
-	b.lessons.attempted(now, c.Seller, true)
 
 	next := Try{c.Try.Attempt + 1, c.Try.Failures + 1, c.Try.Losses}
-	state := Failed
+	state, retried := Failed, next.Failures <= c.step().Retries && !cancelled
 	switch {
 	case r.OK():
+		b.lessons.attempted(now, c.Seller, true)
+		b.uneven(c, r.Task, took)
+		b.vindicate(now, c, r.Task)
+		j.timed(c, took)
 		state = Done
 		j.Done++
 		tally.Done++
@@ -121,16 +128,19 @@ func (b *Buyer) result(now time.Time, c *contract, r work.Result) {
 		b.mark(j, task, graph.Done)
 	case r.Outcome == work.Cancelled:
 		state = Cancelled
-		b.requeue(c, next, task)
+		b.requeue(c, next, task, nil)
 	case r.Outcome == work.Capped && c.step().Repeatable() && c.Rate > 0 && c.Try.Losses+1 < maxLosses:
 		// It did not fail, and goes on when there is money.
-		b.requeue(c, Try{next.Attempt, c.Try.Failures, c.Try.Losses + 1}, task)
-	case next.Failures <= c.step().Retries && !cancelled:
-		// Until a task has succeeded there the fault may be the site's, and would use up every retry.
-		if tally.Done == 0 {
-			j.doubt(now, c.Seller)
+		b.requeue(c, Try{next.Attempt, c.Try.Failures, c.Try.Losses + 1}, task, nil)
+	case b.suspect(now, c, &r, retried):
+	case retried:
+		// The fault may be the site's, and would use up every retry.
+		reason := fmt.Sprintf("a task failed there with exit code %d", r.Exit)
+		if len(j.quote.Bids) > 1 && tally.Done == 0 {
+			j.shun(now, c.Seller, reason)
+			j.doubt(now, c.Seller, reason)
 		}
-		b.requeue(c, next, task)
+		b.requeue(c, next, task, &why{cause: advice.Failure, reason: reason})
 	default:
 		b.fail(j, &r)
 	}
@@ -146,8 +156,9 @@ func (b *Buyer) result(now time.Time, c *contract, r work.Result) {
 func (b *Buyer) lose(now time.Time, c *contract, tasks span.Set, r work.Result, fromAgent bool) {
 	j := c.job
 	b.lessons.attempted(now, c.Seller, false)
-	j.shun(now, c.Seller, "it lost tasks: "+r.Note)
-	j.doubt(now, c.Seller)
+	reason := "it lost tasks: " + r.Note
+	j.shun(now, c.Seller, reason)
+	j.doubt(now, c.Seller, reason)
 	next := Try{c.Try.Attempt + 1, c.Try.Failures, c.Try.Losses + 1}
 	if r.Secured > 0 {
 		// It gets on, however often it is lost.
@@ -159,7 +170,7 @@ func (b *Buyer) lose(now time.Time, c *contract, tasks span.Set, r work.Result, 
 	} else if c.step().Repeatable() {
 		state, r.Note = Failed, negotiation.Clip(fmt.Sprintf("it was lost %d times, the last because %s", next.Losses, r.Note))
 	}
-	b.requeue(c, next, again)
+	b.requeue(c, next, again, &why{cause: advice.Failure, reason: reason})
 	if fromAgent && !again.Empty() {
 		b.record(c, Failed, r)
 	}
@@ -174,12 +185,14 @@ func (b *Buyer) lose(now time.Time, c *contract, tasks span.Set, r work.Result, 
 	}
 }
 
-// requeue takes tasks back from a contract, as pending or, if that was asked for meanwhile, as cancelled.
-func (b *Buyer) requeue(c *contract, try Try, tasks span.Set) {
+// requeue takes tasks back from a contract, as pending or, if that was asked for meanwhile, as cancelled. W is why, unless
+// the buyer asked for them.
+func (b *Buyer) requeue(c *contract, try Try, tasks span.Set, w *why) {
 	j, cancelled, again := c.job, tasks.Intersect(c.Cancelled), tasks.Minus(c.Cancelled)
 	j.Cancelled, j.Pending = j.Cancelled.with(try, cancelled), j.Pending.with(try, again)
 	b.mark(j, cancelled, graph.Dropped)
 	b.mark(j, again, graph.Idle)
+	b.returned(c, again, w)
 }
 
 func (b *Buyer) fail(j *Job, r *work.Result) {

@@ -146,7 +146,7 @@ func (b *Buyer) promise(r *round, x, y string) int {
 
 // request describes a step to a site. J is nil for a job that does not exist yet.
 func (b *Buyer) request(now time.Time, number uint64, spec *job.Spec, p *policy.Policy, of *job.Step, j *Job, site string) negotiation.Request {
-	r := negotiation.Request{Origin: b.origin(number, spec, p), Step: *of, Describe: p.Judges()}
+	r := negotiation.Request{Origin: b.origin(number, spec, p), Step: *of, Describe: p.Judges() || spec.Availability > 0}
 	step := &r.Step
 	if step.Each, step.Needs, step.Sites, step.Require = nil, nil, nil, ""; step.Name != "" {
 		// The planner counts their transfer, step by step.
@@ -185,7 +185,7 @@ func (b *Buyer) ask(now time.Time, r *round) {
 		number = r.job.Number
 	}
 	asking := b.request(now, number, r.spec, r.policy, r.step, r.job, b.Site)
-	asking.Round, asking.Tasks = r.id, r.tasks
+	asking.Round, asking.Tasks = r.id, max(r.tasks, 1)
 	r.asked = now
 	for free := 0; len(r.spare) > 0 && (r.thorough || len(r.awaited) < panel || free < r.tasks*r.step.Need.CPUs); {
 		site := r.spare[0]
@@ -193,7 +193,7 @@ func (b *Buyer) ask(now time.Time, r *round) {
 		free += b.Reports[site].Load.FreeCPUs
 		request := new(asking)
 		if request.Estimate = b.lessons.at(site, request.Estimate); r.job != nil {
-			request.Estimate = cmp.Or(r.job.measured(site), request.Estimate)
+			request.Estimate = cmp.Or(r.job.estimate(r.step, site), request.Estimate)
 		}
 		if b.Foreign(site) {
 			// It may hold secrets, which a partner gets only with an award.
@@ -229,6 +229,7 @@ func (b *Buyer) Bid(now time.Time, seller string, bid *negotiation.Bid) {
 		if a.Route != "" && (r.spec.NoSubcontract || len(r.step.Data) > 0 || !b.Foreign(seller)) {
 			continue
 		}
+		b.vet(now, r, &a)
 		b.judge(now, r, &a)
 		b.weigh(now, r, &a)
 		r.answers[seller], r.offered = append(r.answers[seller], a), r.offered || a.Refusal == nil
@@ -255,6 +256,7 @@ func (b *Buyer) weigh(now time.Time, r *round, a *Answer) {
 	a.Reliability = reliability.Share(now)
 	estimate := a.TaskTime
 	if r.job != nil {
+		a.TaskTime = max(a.TaskTime, r.job.slowed[a.Site])
 		estimate = cmp.Or(r.job.Sites[a.Site].Recent.Estimate(), estimate)
 	}
 	if a.Refusal == nil {

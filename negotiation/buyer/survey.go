@@ -71,11 +71,15 @@ func (b *Buyer) survey(now time.Time, r *round, f *flow) {
 	const fresh = 8
 	firsts, tasks := map[int]int{}, make([]int, len(f.classes.list))
 	var stale, asked []int
+	var troubled map[int]int
+	if r.job != nil {
+		troubled = b.troubled(now, r.job)
+	}
 	for step, class := range f.classes.of {
 		if tasks[class] == 0 {
 			firsts[class] = step
 		}
-		tasks[class] += f.Idle(step)
+		tasks[class] += f.Idle(step) + troubled[step]
 	}
 	for i, c := range f.classes.list {
 		if tasks[i] > 0 && (c.policy != r.policy || len(c.quote.Bids) == 0) {
@@ -128,7 +132,7 @@ func (b *Buyer) surveyed(now time.Time, r *round, f *flow) Quote {
 		} else if unserved == nil {
 			q.Refusals = append(q.Refusals, c.quote.Refusals...)
 		}
-		usable[i] = r.job.usable(now, c.quote)
+		usable[i] = b.usable(now, r.job, c.quote)
 		for _, a := range usable[i] {
 			a.Openings = cores(a.Openings, left[i].Need.CPUs)
 			if place, known := places[a.source()]; !known {
@@ -164,11 +168,10 @@ func (b *Buyer) surveyed(now time.Time, r *round, f *flow) Quote {
 }
 
 // usable returns the bids that a job, which may be nil, stands by. Tasks with nowhere else to go take any.
-func (j *Job) usable(now time.Time, q Quote) []Answer {
-	if j == nil {
+func (b *Buyer) usable(now time.Time, j *Job, q Quote) []Answer {
+	if q = q.avoiding(func(site string) bool { return b.unsound(now, j, site) }); j == nil {
 		return q.Bids
 	}
-	q = q.avoiding(func(site string) bool { return now.Before(j.shunned[site].doubted) })
 	if bids := slices.DeleteFunc(slices.Clone(q.Bids), func(a Answer) bool { return a.Price > j.Ceiling }); len(bids) > 0 && j.Goal != nil && q.policy.Plan == j.policy.Plan {
 		return bids
 	}
@@ -223,6 +226,7 @@ func (b *Buyer) problem(now time.Time, r *round, f *flow, s *survey) (p *schedul
 	}
 	if r.job != nil {
 		p.Tasks = r.job.progress(now, f, s)
+		r.job.pin(f, p, s.sources)
 	}
 	return p, guessed
 }
@@ -290,6 +294,7 @@ func (b *Buyer) placeFlow(now time.Time, j *Job, q Quote) Choice {
 	}
 	chosen := schedule.Make(s.problem, *j.Goal, q.limits)
 	if moves := j.moves(s, chosen.Site); len(moves) > 0 {
+		best := chosen
 		pinned := *s.problem
 		pinned.Tasks = j.pins(s)
 		inForce := schedule.Make(&pinned, *j.Goal, q.limits)
@@ -298,7 +303,7 @@ func (b *Buyer) placeFlow(now time.Time, j *Job, q Quote) Choice {
 		}
 		for _, c := range j.contracts {
 			if moves[c] > 0 && b.Members[c.Seller] {
-				b.recall(c, moves[c])
+				b.recallFor(now, c, moves[c], best.Finish-inForce.Finish)
 			}
 		}
 	}
@@ -324,8 +329,8 @@ func (b *Buyer) placeFlow(now time.Time, j *Job, q Quote) Choice {
 	return Choice{s.sources, chosen.Plan}
 }
 
-// held visits the tasks that sellers hold and that a survey counts as free, with the place of their source or Nowhere.
-func (j *Job) held(s *survey, visit func(c *contract, task int, site int32)) {
+// eachHeld visits the tasks that sellers hold and that a survey counts as free, with the place of their source or Nowhere.
+func (j *Job) eachHeld(s *survey, visit func(c *contract, task int, site int32)) {
 	for _, c := range j.contracts {
 		site := int32(slices.IndexFunc(s.sources, func(a Answer) bool { return a.source() == c.source() }))
 		for task := range c.Open.Minus(c.Cancelled).All() {
@@ -339,7 +344,7 @@ func (j *Job) held(s *survey, visit func(c *contract, task int, site int32)) {
 // moves counts, for each contract, the tasks that a schedule has elsewhere.
 func (j *Job) moves(s *survey, sites []int32) map[*contract]int {
 	moves := map[*contract]int{}
-	j.held(s, func(c *contract, task int, site int32) {
+	j.eachHeld(s, func(c *contract, task int, site int32) {
 		if sites[task] != site && sites[task] != schedule.Nowhere {
 			moves[c]++
 		}
@@ -349,7 +354,7 @@ func (j *Job) moves(s *survey, sites []int32) map[*contract]int {
 
 func (j *Job) pins(s *survey) []schedule.Task {
 	tasks := slices.Clone(s.problem.Tasks)
-	j.held(s, func(c *contract, task int, site int32) {
+	j.eachHeld(s, func(c *contract, task int, site int32) {
 		if site != schedule.Nowhere && s.problem.Steps[c.Step].Runs[site].Cores > 0 {
 			tasks[task] = schedule.Task{State: schedule.Pinned, Site: site}
 		}

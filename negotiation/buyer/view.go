@@ -7,6 +7,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/souk/souk/market/advice"
 	"github.com/souk/souk/market/graph"
 	"github.com/souk/souk/market/job"
 	"github.com/souk/souk/market/money"
@@ -45,6 +46,7 @@ type View struct {
 	Budget *money.Amount
 	// Asks is what the job needs from its user to go on, and Remark something else that they should know.
 	Asks, Remark string
+	Proposals    []advice.Advice
 
 	// Layout is empty in the views of Newest.
 	Layout graph.Layout
@@ -76,6 +78,16 @@ func (j *Job) View(now time.Time, selected span.Set) *View {
 	}
 	if deadline := j.spec.Deadline; v.Remark == "" && j.Ended.IsZero() && !deadline.IsZero() && later(j.due, now).After(deadline) {
 		v.Remark = "it will miss its deadline"
+	}
+	v.Inquiries, v.Passages = nil, nil
+	for _, q := range j.Inquiries {
+		// Until there is a verdict on their failure, they are as good as pending.
+		v.Pending = slices.Concat(v.Pending, q.Held)
+	}
+	for _, n := range j.advice {
+		if n.State == advice.Proposed {
+			v.Proposals = append(v.Proposals, n.Advice)
+		}
 	}
 	for _, c := range j.contracts {
 		v.Holdings = append(v.Holdings, Holding{c.Seller, c.Try.Attempt, c.Open, c.running, c.waits, c.Accepted})
@@ -206,7 +218,7 @@ func (v *View) Waits(reachable map[string]bool) string {
 // Why says what holds the tasks up, if anything does.
 func (h Holding) Why(reachable bool) string {
 	if !reachable {
-		return "it cannot be reached; its tasks go on there and are not run elsewhere"
+		return "it cannot be reached; its tasks go on there, and are not given up before lost_after"
 	}
 	return h.Waits
 }

@@ -22,12 +22,12 @@ var fleeting = regexp.MustCompile(`(?i)\b(free_cpus|queued|load|price|slots|star
 // judge applies the user's requirements and rank to an offer. A site that holds the job's tasks met them once, and is
 // not turned down for the load that those have brought it.
 func (b *Buyer) judge(now time.Time, r *round, a *Answer) {
-	load := a.Load
-	if a.Load = nil; a.Refusal != nil || !r.policy.Judges() {
+	defer func() { a.Load = nil }()
+	if a.Refusal != nil || !r.policy.Judges() {
 		return
 	}
 	site := policy.Site{
-		Name: a.Site, Owner: b.Owners[a.Site], Load: *cmp.Or(load, new(b.Reports[a.Site].Load)), Availability: b.Uptime[a.Site].With(true).Share(),
+		Name: a.Site, Owner: b.Owners[a.Site], Load: *cmp.Or(a.Load, new(b.Reports[a.Site].Load)), Availability: b.indexOf(now, a).Level(),
 		Price: a.Price, Slots: a.Openings.Slots(), StartIn: a.Openings[0].In, TaskTime: a.TaskTime,
 	}
 	var unmet string

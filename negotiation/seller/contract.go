@@ -89,6 +89,7 @@ type contract struct {
 	stuck         bool
 	// losses counts the times that tasks were lost since one last ended by itself.
 	losses int
+	streak streak
 
 	fetching      bool
 	fetchFailures int
@@ -375,6 +376,8 @@ func (s *Seller) waits(now time.Time, c *contract) string {
 		return "it is fetching the inputs"
 	case class == nil:
 		return "it cannot yet use its batch system"
+	case !c.demand.Ready && c.streak.failures >= streakPatience:
+		return "its last tasks failed, and it waits to see how the running ones do"
 	case !c.demand.Ready:
 		return "it keeps too many results that have not been collected"
 	case len(c.leases) > 0:

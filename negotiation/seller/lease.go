@@ -77,7 +77,7 @@ func (s *Seller) refresh(now time.Time) {
 				s.decline(c, reason)
 			}
 		}
-		d.Ready = c.Ready && !c.Suspended && kept[c.Buyer].inline < maxKeptInline && kept[c.Buyer].files < maxKeptFiles
+		d.Ready = !s.halted(now, c) && c.Ready && !c.Suspended && kept[c.Buyer].inline < maxKeptInline && kept[c.Buyer].files < maxKeptFiles
 		if c.Ran.Attempts > 0 || len(c.leases) > 0 || d.TaskTime == 0 {
 			d.TaskTime, c.guessed = s.taskTime(step, c.pace(now), c.terms.TaskTime)
 		}
@@ -87,7 +87,7 @@ func (s *Seller) refresh(now time.Time) {
 		}
 		// If an agent dies, all that it was given may have started. That must be little where it cannot be run again.
 		timed := c.Ran.Attempts > 0 || step.Name != "" && c.terms.TaskTime > 0
-		d.Eager = timed && step.Repeatable() && (d.Class == nil || !d.Class.Own) && !shared
+		d.Eager = timed && c.trusted() && step.Repeatable() && (d.Class == nil || !d.Class.Own) && !shared
 		for _, l := range c.leases {
 			if l.Ahead && (shared || now.Sub(l.At) > 3*queue.Horizon) {
 				s.release(l)

@@ -145,6 +145,7 @@ func (s *Seller) settle(now time.Time, l *lease, r work.Result) {
 		s.lost(c, r.Note)
 	case work.Cancelled, work.Capped, work.Preempted:
 	}
+	c.streak.add(&r)
 	s.keep(now, c, &r)
 	s.lead(c, &r)
 	c.draft.Results = append(c.draft.Results, r)

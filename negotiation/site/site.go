@@ -142,6 +142,18 @@ func (s *Site) reached(now time.Time, site string) {
 	s.Catalog.Reached(now, site)
 }
 
+// Observe takes a fresh view of the LRM.
+func (s *Site) Observe(now time.Time, snapshot availability.Snapshot) {
+	s.Seller.Observe(now, snapshot)
+	s.Health.Observe(now, &snapshot)
+}
+
+// Outage notes why the LRM could not be asked.
+func (s *Site) Outage(now time.Time, reason string) {
+	s.Seller.Outage(reason)
+	s.Health.Observe(now, nil)
+}
+
 // SetTrouble says why the site takes no new work, or with "" that it does again.
 func (s *Site) SetTrouble(trouble string) { s.Seller.Trouble, s.Broker.Trouble = trouble, trouble }
 
@@ -152,7 +164,11 @@ func (s *Site) Receive(now time.Time, from string, m *negotiation.Message, found
 	}
 	switch {
 	case m.Request != nil:
-		s.Broker.Request(now, from, m.Request, s.Seller.Offer(now, from, m.Request, found), found)
+		offer := s.Seller.Offer(now, from, m.Request, found)
+		if offer.Load != nil {
+			offer.Load.Claim = s.report.Load.Claim
+		}
+		s.Broker.Request(now, from, m.Request, offer, found)
 		s.Out.Urgent = true
 	case m.Bid != nil && m.Bid.Round < 0:
 		s.Broker.Bid(from, m.Bid)
@@ -228,7 +244,7 @@ func (s *Site) Hear(now time.Time, from string, r availability.Report) {
 // Report returns a report to gossip if the site's load has changed or a period has passed.
 func (s *Site) Report(now time.Time) (availability.Report, bool) {
 	r := s.Describe(now)
-	if r.Load == s.report.Load && r.Downtime.For == s.report.Downtime.For && now.Sub(s.reported) < availability.Period {
+	if r.Load == s.report.Load && r.Downtime.For > 0 == (s.report.Downtime.For > 0) && now.Sub(s.reported) < availability.Period {
 		return availability.Report{}, false
 	}
 	r.Serial++

@@ -45,7 +45,7 @@ func explanation(v *buyer.View, reachable map[string]bool) api.Explanation {
 	for site, tally := range v.Sites {
 		reason := ""
 		if tally.Bill.Attempts > 0 {
-			reason = fmt.Sprintf("an attempt took %s on average, for %s credits in all", briefly(tally.Bill.Mean()), tally.Bill.Charge)
+			reason = fmt.Sprintf("an attempt took %s on average, for %s credits in all", job.FormatBrief(tally.Bill.Mean()), tally.Bill.Charge)
 		}
 		note(site, reason).Done = tally.Done
 	}
@@ -69,10 +69,10 @@ func explanation(v *buyer.View, reachable map[string]bool) api.Explanation {
 func bidInWords(v *buyer.View, a buyer.Answer, used bool) string {
 	start := "at once"
 	if in := a.Openings[0].In; in > 0 {
-		start = "in " + briefly(in)
+		start = "in " + job.FormatBrief(in)
 	}
 	if a.StartBound > 0 {
-		start += " (19 times in 20 within " + briefly(a.StartBound) + ")"
+		start += " (19 times in 20 within " + job.FormatBrief(a.StartBound) + ")"
 	}
 	text := fmt.Sprintf("it bid %d slots, the first %s, at %s credits a core-hour", a.Openings.Slots(), start, a.Price)
 	if a.Route != "" {
@@ -94,7 +94,7 @@ func summary(v *buyer.View, reachable map[string]bool) string {
 	case v.Skipped != "":
 		return "It will not run: " + v.Skipped + "."
 	case !v.Ended.IsZero():
-		return fmt.Sprintf("It ended after %s, with %d of %d tasks done.", briefly(v.Ended.Sub(v.Submitted)), v.Done, v.Tasks)
+		return fmt.Sprintf("It ended after %s, with %d of %d tasks done.", job.FormatBrief(v.Ended.Sub(v.Submitted)), v.Done, v.Tasks)
 	case v.Stopping:
 		return "It was cancelled, and waits for its sites to confirm that its tasks have stopped."
 	case waits != "":
@@ -115,9 +115,9 @@ func againstForecast(v *buyer.View) string {
 	}
 	compare := func(what string, expected, came time.Duration, known bool) string {
 		if !known {
-			return fmt.Sprintf("%s %s", what, briefly(expected))
+			return fmt.Sprintf("%s %s", what, job.FormatBrief(expected))
 		}
-		return fmt.Sprintf("%s %s (it was %s)", what, briefly(expected), briefly(came))
+		return fmt.Sprintf("%s %s (it was %s)", what, job.FormatBrief(expected), job.FormatBrief(came))
 	}
 	parts := []string{compare("the first start after", f.Start, v.Waited, v.Started)}
 	if f.Task > 0 && !v.Workflow {
@@ -127,11 +127,4 @@ func againstForecast(v *buyer.View) string {
 		parts = append(parts, compare("the end after", f.Finish, v.Ended.Sub(v.Submitted), !v.Ended.IsZero()))
 	}
 	return "The first plan expected " + strings.Join(parts, ", ") + "."
-}
-
-func briefly(d time.Duration) string {
-	if d < 10*time.Second {
-		return d.Round(time.Millisecond).String()
-	}
-	return job.FormatTime(d.Round(time.Second))
 }
