@@ -2,7 +2,6 @@ package server
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"net"
 	"net/http"
@@ -32,15 +31,6 @@ func (s *Server) identify(ctx context.Context, conn net.Conn) context.Context {
 
 // user is the caller's account, or empty for the node's own, which is the operator's.
 func user(r *http.Request) string { return r.Context().Value(userKey{}).(string) }
-
-func forOperator(h handler) handler {
-	return func(w http.ResponseWriter, r *http.Request) error {
-		if user(r) != "" {
-			return blame(http.StatusForbidden, errors.New("permission denied: only the account that runs this node may do that"))
-		}
-		return h(w, r)
-	}
-}
 
 // uploads remembers lately sent files that no job names yet.
 type uploads struct {

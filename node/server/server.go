@@ -1,4 +1,4 @@
-// Package server answers the HTTP requests that package api lists. It turns JSON into requests of the engine, and the
+// Package server answers the HTTP requests that its table lists. It turns JSON into requests of the engine, and the
 // machine's views into JSON. It never opens a path that a user names.
 package server
 
@@ -13,6 +13,8 @@ import (
 	"strconv"
 	"time"
 
+	"github.com/souk/souk/market/access"
+	"github.com/souk/souk/market/job"
 	"github.com/souk/souk/negotiation"
 	"github.com/souk/souk/negotiation/buyer"
 	"github.com/souk/souk/node/api"
@@ -60,50 +62,55 @@ type Server struct {
 // New returns a server that does nothing until Serve.
 func New(c Config) *Server {
 	s := &Server{Config: c}
-	for pattern, h := range map[string]handler{
-		"GET /v1/node":                   answers(s.node),
-		"GET /v1/peers":                  answers(s.peers),
-		"GET /v1/files/{sum}":            s.getFile,
-		"PUT /v1/files/{sum}":            s.putFile,
-		"POST /v1/quotes":                answers(s.quote),
-		"POST /v1/jobs":                  answers(s.submit),
-		"GET /v1/jobs":                   answers(s.jobs),
-		"GET /v1/jobs/{job}":             answers(s.status),
-		"GET /v1/jobs/{job}/tasks":       s.tasks,
-		"GET /v1/jobs/{job}/output":      s.output,
-		"GET /v1/jobs/{job}/explanation": answers(s.explain),
-		"POST /v1/jobs/{job}/cancel":     answers(s.cancel),
-		"POST /v1/jobs/{job}/retry":      answers(s.retry),
-		"POST /v1/jobs/{job}/fetched":    s.fetched,
-		"DELETE /v1/jobs/{job}":          s.remove,
-		"GET /v1/jobs/{job}/quote":       answers(s.requote),
-		"POST /v1/jobs/{job}/replan":     answers(s.replan),
-		"POST /v1/jobs/{job}/suspend":    answers(s.suspend(true)),
-		"POST /v1/jobs/{job}/continue":   answers(s.suspend(false)),
-		"POST /v1/jobs/{job}/steps":      answers(s.addSteps),
-		"POST /v1/jobs/{job}/close":      s.closeJob,
-		"GET /v1/jobs/{job}/steps":       s.steps,
-		"POST /v1/jobs/{job}/wait":       answers(s.awaitSteps),
-		"GET /v1/data":                   answers(s.dataSets),
-		"PUT /v1/data/{name}/{site}":     s.addData,
-		"DELETE /v1/data/{name}":         s.removeData,
-		"GET /v1/ledger":                 s.ledger,
-		"GET /v1/balances":               answers(s.balances),
-
-		"POST /v1/down":                   forOperator(s.down),
-		"DELETE /v1/peers/{site}":         forOperator(s.revoke),
-		"POST /v1/invitations":            forOperator(answers(s.invite)),
-		"POST /v1/join":                   forOperator(s.join),
-		"POST /v1/link":                   forOperator(s.link),
-		"GET /v1/access":                  forOperator(answers(s.agreements)),
-		"POST /v1/access/{site}":          forOperator(answers(s.petition)),
-		"PUT /v1/access/{site}":           forOperator(answers(s.grant)),
-		"DELETE /v1/access/{site}":        forOperator(answers(s.deny)),
-		"POST /v1/balances/{site}/settle": forOperator(answers(s.settle)),
-	} {
-		s.routes.Handle(pattern, h)
+	for _, r := range s.table() {
+		s.routes.Handle(r.pattern(), r.serve)
 	}
 	return s
+}
+
+// table is the whole API, and the source of its OpenAPI description. The names after a "?" are query parameters.
+func (s *Server) table() []route {
+	return []route{
+		{"GET /v1/node", "Describe the node", answers(s.node)},
+		{"GET /v1/peers", "List the sites, this one included", answers(s.peers)},
+		{"GET /v1/files/{sum}", "Download a file; HEAD asks whether the node has it", sends(octets, s.getFile)},
+		{"PUT /v1/files/{sum}", "Upload a file, which must match its sum", receives(octets, acts(s.putFile))},
+		{"POST /v1/quotes", "Get bids and plans for a job, whose files need not be uploaded", takes[job.Spec](answers(s.quote))},
+		{"POST /v1/jobs", "Submit a job", takes[job.Spec](answers(s.submit))},
+		{"GET /v1/jobs?limit", "List jobs, newest first", answers(s.jobs)},
+		{"GET /v1/jobs/{job}?wait", "Get a job's progress, or wait for its end", answers(s.status)},
+		{"GET /v1/jobs/{job}/tasks?from&outputs&eventful&prefix", "List a job's tasks in order", lists[api.Task](s.tasks)},
+		{"GET /v1/jobs/{job}/output?task&attempt&stream&offset", "Read some of what a running task has printed; maybe nothing", sends(octets, s.output)},
+		{"GET /v1/jobs/{job}/explanation", "Say why a job waits, and why it is where it is", answers(s.explain)},
+		{"POST /v1/jobs/{job}/cancel", "Cancel a job or some of its tasks", answers(s.cancel)},
+		{"POST /v1/jobs/{job}/retry", "Run again what failed", answers(s.retry)},
+		{"POST /v1/jobs/{job}/fetched?revision", "Record that the user has a job's files", acts(s.fetched)},
+		{"DELETE /v1/jobs/{job}?force", "Remove a job that has ended", acts(s.remove)},
+		{"GET /v1/jobs/{job}/quote", "Get bids and plans for the tasks that have not started", answers(s.requote)},
+		{"POST /v1/jobs/{job}/replan", "Plan a job again; what is set replaces what it had", takes[job.Wishes](answers(s.replan))},
+		{"POST /v1/jobs/{job}/suspend", "Suspend a job", answers(s.suspend(true))},
+		{"POST /v1/jobs/{job}/continue", "Continue a suspended job", answers(s.suspend(false))},
+		{"POST /v1/jobs/{job}/steps", "Add steps to an open job", takes[[]job.Step](answers(s.addSteps))},
+		{"POST /v1/jobs/{job}/close", "Close an open job, so that it can end", acts(s.closeJob)},
+		{"GET /v1/jobs/{job}/steps", "List a workflow's steps in order", lists[api.Step](s.steps)},
+		{"POST /v1/jobs/{job}/wait?wait", "Wait for steps, and list those that have ended", takes[api.Await](answers(s.awaitSteps))},
+		{"GET /v1/data", "List the data sets", answers(s.dataSets)},
+		{"PUT /v1/data/{name}/{site}", "Record where a data set lies; only the path is read", takes[api.DataSet](acts(s.addData))},
+		{"DELETE /v1/data/{name}?site", "Forget a data set, or one copy of it", acts(s.removeData)},
+		{"GET /v1/ledger?since", "List the contracts bought and sold", lists[api.LedgerEntry](s.ledger)},
+		{"GET /v1/balances", "Sum up the trade with each site", answers(s.balances)},
+
+		{"POST /v1/down", "Stop the node after answering", forOperator(acts(s.down))},
+		{"DELETE /v1/peers/{site}", "Put a site out of the grid", forOperator(acts(s.revoke))},
+		{"POST /v1/invitations", "Make an invitation", forOperator(takes[api.Invite](answers(s.invite)))},
+		{"POST /v1/join", "Join the grid that made an invitation", forOperator(takes[api.Invitation](acts(s.join)))},
+		{"POST /v1/link?caller", "Turn the connection into one end of a link", forOperator(upgrades(s.link))},
+		{"GET /v1/access", "List the agreements", forOperator(answers(s.agreements))},
+		{"POST /v1/access/{site}", "Ask a site for an agreement", forOperator(answers(s.petition))},
+		{"PUT /v1/access/{site}", "Grant a site's owner an agreement", forOperator(takes[access.Terms](answers(s.grant)))},
+		{"DELETE /v1/access/{site}", "Deny a site's owner", forOperator(answers(s.deny))},
+		{"POST /v1/balances/{site}/settle", "Mark what a site's owner owes as paid", forOperator(answers(s.settle))},
+	}
 }
 
 // Serve answers until ctx ends, and then gives the requests in progress a moment.
@@ -136,16 +143,6 @@ func (h handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	if err := h(w, r); err != nil {
 		failure := asFailure(err)
 		reply(w, failure.Status, failure)
-	}
-}
-
-func answers[T any](answer func(*http.Request) (T, error)) handler {
-	return func(w http.ResponseWriter, r *http.Request) error {
-		value, err := answer(r)
-		if err == nil {
-			reply(w, http.StatusOK, value)
-		}
-		return err
 	}
 }
 
