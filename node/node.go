@@ -162,6 +162,8 @@ func (n *node) serve(ctx context.Context, o Options, sockets []net.Listener, cal
 	observed := make(chan struct{})
 	running.Go(func() { n.observe(ctx, sync.OnceFunc(func() { close(observed) })) })
 	running.Go(func() { n.sweep(ctx) })
+	// A file system that hangs must not keep the node from stopping.
+	go n.watchHealth(ctx, o.Home)
 	running.Go(func() { n.watchPolicies(ctx) })
 	// A site that has not yet heard from its batch system could only refuse, but one that hangs must not hold it up.
 	select {

@@ -6,6 +6,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/souk/souk/availability"
 	"github.com/souk/souk/market/job"
 	"github.com/souk/souk/node/api"
 )
@@ -95,12 +96,17 @@ func writePeers(w io.Writer, peers []api.Peer) {
 		} else if p.ReportAge != nil {
 			age = roughly(*p.ReportAge) + " ago"
 		}
-		t.row(p.Name, p.Owner, p.State, p.LRM, p.CPUs, p.FreeCPUs, p.GPUs, p.Queued, p.Price, fmt.Sprintf("%.0f%%", 100*p.Availability), age)
+		t.row(p.Name, p.Owner, p.State, p.LRM, p.CPUs, p.FreeCPUs, p.GPUs, p.Queued, p.Price, availability.Percent(p.Availability), age)
 	}
 	t.end()
 	for _, p := range peers {
 		if p.Trouble != "" {
 			fmt.Fprintf(w, "%s takes no work: %s\n", clean(p.Name), clean(p.Trouble))
+		}
+		if p.Downtime != nil {
+			fmt.Fprintf(w, "%s %s\n", clean(p.Name), downtimeText(*p.Downtime))
+		} else if p.Risk != "" && p.Availability < 0.99 && p.State == "alive" {
+			fmt.Fprintf(w, "%s is less available: %s\n", clean(p.Name), clean(p.Risk))
 		}
 	}
 }

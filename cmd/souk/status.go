@@ -77,6 +77,9 @@ func jobNote(s api.Status) string {
 	if s.Asks {
 		notes = append(notes, "waits for 'souk replan'")
 	}
+	if len(s.Proposals) > 0 {
+		notes = append(notes, "see 'souk advice "+s.Job+"'")
+	}
 	if s.Remark != "" {
 		notes = append(notes, "see 'souk status "+s.Job+"'")
 	}
@@ -173,6 +176,9 @@ func writeStatus(w io.Writer, id string, s api.Status) {
 		t.field("To go on", wayOn(s))
 	}
 	t.field("Remark", s.Remark)
+	for _, a := range s.Proposals {
+		t.field("Advice", adviceText(a)+"; "+adviceAnswers(a.ID))
+	}
 	t.field("Tasks", tally(s.Counts))
 	t.field("Done at", shares(s.Sites))
 	t.field("Cost", outOf(s.Cost, s.Budget))

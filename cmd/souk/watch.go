@@ -9,6 +9,7 @@ import (
 	"os/signal"
 	"time"
 
+	"github.com/souk/souk/market/advice"
 	"github.com/souk/souk/market/job"
 	"github.com/souk/souk/node/api"
 	"github.com/souk/souk/node/client"
@@ -38,6 +39,9 @@ type watcher struct {
 	told string
 	// stepsRead is when the bar last learnt which steps run.
 	stepsRead time.Time
+	// advised is how far the user has been told of each job's advice, and advice the state that they know each piece in.
+	advised map[string]uint64
+	advice  map[string]advice.State
 }
 
 // news is the last remark on one subject, and its time.
@@ -61,7 +65,7 @@ func (c *cli) watching(ctx context.Context, detached func() string, follow func(
 	// A second Ctrl-C must work even if a blocked write keeps the first from being noticed.
 	context.AfterFunc(ctx, stop)
 
-	w := &watcher{screen: c.screen(), node: c.client()}
+	w := &watcher{screen: c.screen(), node: c.client(), advised: map[string]uint64{}, advice: map[string]advice.State{}}
 	err := follow(ctx, w)
 	if errors.Is(err, context.Canceled) {
 		err = interruption(detached())
@@ -140,8 +144,11 @@ func (w *watcher) follow(ctx context.Context, id string, tail *client.Tail) (api
 		return nil
 	}
 	for {
-		if err := w.patiently(ctx, step); err != nil || status.State.Ended() {
+		if err := w.patiently(ctx, step); err != nil {
 			return status, err
+		}
+		if w.counsel(ctx, status); status.State.Ended() {
+			return status, nil
 		}
 		if err := w.attend(ctx, id, status); err != nil {
 			return status, err

@@ -42,6 +42,16 @@ func memoryMB() int {
 	return int(kB >> 10)
 }
 
+// MemoryLeft is the share of the host's memory that could still be had, or 1 if the system does not say.
+func MemoryLeft() float64 {
+	var total, free, available float64
+	info, _ := os.ReadFile("/proc/meminfo")
+	if _, err := fmt.Sscanf(string(info), "MemTotal: %f kB\nMemFree: %f kB\nMemAvailable: %f", &total, &free, &available); err != nil {
+		return 1
+	}
+	return available / total
+}
+
 // gpus names the GPUs as CUDA does: those that this process was confined to, or else all that have a device.
 func gpus() []string {
 	var names []string

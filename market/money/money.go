@@ -45,6 +45,30 @@ func (a *Amount) UnmarshalJSON(text []byte) (err error) {
 	return err
 }
 
+// Change is a difference of two amounts.
+type Change Amount
+
+// String has a sign unless the change is zero.
+func (c Change) String() string {
+	if c > 0 {
+		return "+" + Amount(c).String()
+	}
+	return Amount(c).String()
+}
+
+// MarshalJSON writes a decimal number of credits.
+func (c Change) MarshalJSON() ([]byte, error) { return Amount(c).MarshalJSON() }
+
+// UnmarshalJSON reads a decimal number of credits.
+func (c *Change) UnmarshalJSON(text []byte) error {
+	digits, negative := strings.CutPrefix(string(text), "-")
+	a, err := Parse(digits)
+	if *c = Change(a); negative {
+		*c = -*c
+	}
+	return err
+}
+
 // Plus adds two amounts between 0 and Max.
 func (a Amount) Plus(b Amount) Amount { return min(a+b, Max) }
 

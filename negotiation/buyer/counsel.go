@@ -185,7 +185,7 @@ func (b *Buyer) ailment(now time.Time, c *contract, q Quote) (advice.Cause, stri
 	}
 	a := q.Bids[i]
 	if c.TaskTime > 0 && float64(a.TaskTime) > overdueAt*float64(c.TaskTime)+float64(moveTakes) {
-		return advice.Slowdown, c.slowerThanBid(a.TaskTime)
+		return advice.Slowdown, slower(c.TaskTime, a.TaskTime)
 	}
 	const grace = 5 * time.Second
 	waited := now.Sub(c.Period.From)

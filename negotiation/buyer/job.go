@@ -115,6 +115,8 @@ type Job struct {
 	departures []departure
 	watch      negotiation.Alarm
 	paces      map[stepAt]pace
+	// usual is how long the tasks of a step take at its fastest site, if they have proved alike.
+	usual map[int]time.Duration
 	// slowed is how long tasks had run at each site when they were taken from it for being slow.
 	slowed map[string]time.Duration
 }
@@ -330,7 +332,7 @@ func (b *Buyer) Submit(now time.Time, records negotiation.Reader, spec job.Spec,
 // adopt puts a job that has not ended in memory.
 func (b *Buyer) adopt(j *Job) {
 	b.jobs[j.Number], j.shunned = j, map[string]shun{}
-	j.paces, j.slowed = map[stepAt]pace{}, map[string]time.Duration{}
+	j.paces, j.usual, j.slowed = map[stepAt]pace{}, map[int]time.Duration{}, map[string]time.Duration{}
 	j.review.Ring = func(time.Time) { b.line(j) }
 	if j.watch.Ring = func(now time.Time) { b.examine(now, j) }; len(j.Inquiries) > 0 {
 		b.Clock.Set(&j.watch, j.Submitted)

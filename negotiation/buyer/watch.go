@@ -38,20 +38,25 @@ func (j *Job) timed(c *contract, took time.Duration) {
 		p := j.paces[key]
 		j.paces[key] = pace{p.done + 1, min(cmp.Or(p.shortest, took), took), max(p.longest, took)}
 	}
+	if p := j.paces[stepAt{c.Step, c.Seller}]; p.done > enough && p.longest < p.shortest+p.shortest/2 {
+		j.usual[c.Step] = min(cmp.Or(j.usual[c.Step], p.longest), p.longest)
+	} else if p.longest > 2*p.shortest && p.shortest < 2*j.usual[c.Step] {
+		delete(j.usual, c.Step)
+	}
 	if took < j.slowed[c.Seller] {
 		delete(j.slowed, c.Seller)
 	}
 }
 
-// expected is the longest that a task of the contract should take, or zero if only other jobs could say. Those differ
-// too often to stop a task for.
+// expected is the longest that a task of the contract should take. It is zero unless the user has said, or the step's
+// tasks have proved alike: other jobs, and tasks that differ, are no ground to stop one.
 func (c *contract) expected() time.Duration {
 	step := c.step()
 	here, all := c.job.paces[stepAt{c.Step, c.Seller}], c.job.paces[stepAt{c.Step, ""}]
 	switch told := step.EstimateAt(c.Seller); {
 	case step.Estimate[c.Seller] > 0:
 		return max(told, here.longest)
-	case told > 0 || all.done >= enough:
+	case told > 0 || c.job.usual[c.Step] > 0:
 		return max(told, all.longest)
 	}
 	return 0
@@ -167,7 +172,7 @@ func (b *Buyer) endangered(now time.Time, c *contract) worry {
 	return w
 }
 
-// A task is overdue at so many times its expected time, or twice that time if the expectation is a rough one.
+// A task is overdue at so many times its expected time, or at twice a rough estimate.
 const overdueAt = 1.5
 
 func (b *Buyer) slowed(now time.Time, c *contract) worry {
@@ -182,8 +187,8 @@ func (b *Buyer) slowed(now time.Time, c *contract) worry {
 		oldest = max(oldest, t.ran)
 	}
 	told, here := step.Estimate[c.Seller] > 0, j.paces[stepAt{c.Step, c.Seller}]
-	due := 2 * expected
-	if told || j.paces[stepAt{c.Step, ""}].done >= enough {
+	due, usual := 2*expected, cmp.Or(step.Estimate[c.Seller].Duration(), j.usual[c.Step])
+	if usual > 0 {
 		due = time.Duration(overdueAt * float64(expected))
 	}
 	for _, t := range tasks {
@@ -192,9 +197,9 @@ func (b *Buyer) slowed(now time.Time, c *contract) worry {
 			// A late task is taken to be half done. Those that started together are judged together.
 			t.left, w.unsure = oldest, !told && !step.Checkpoint
 			w.reason = fmt.Sprintf("tasks that should take %s have run for %s", job.FormatBrief(expected), job.FormatBrief(oldest))
-		case oldest <= due && here.done >= enough && here.shortest > t.ran && here.shortest > 2*c.TaskTime && c.TaskTime > 0:
+		case oldest <= due && here.done >= enough && here.shortest > t.ran && usual > 0 && here.shortest > 2*usual:
 			t.left = here.shortest - t.ran
-			w.reason = c.slowerThanBid(here.shortest)
+			w.reason = slower(usual, here.shortest)
 		default:
 			continue
 		}
@@ -204,8 +209,8 @@ func (b *Buyer) slowed(now time.Time, c *contract) worry {
 	return w
 }
 
-func (c *contract) slowerThanBid(takes time.Duration) string {
-	return fmt.Sprintf("it bid %s a task, and takes %s", job.FormatBrief(c.TaskTime), job.FormatBrief(takes))
+func slower(should, takes time.Duration) string {
+	return fmt.Sprintf("tasks that should take %s take %s there", job.FormatBrief(should), job.FormatBrief(takes))
 }
 
 // uneven notes a task that was moved for being slow and is as slow where it went: such a job's tasks just differ.

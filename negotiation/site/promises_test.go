@@ -213,7 +213,8 @@ func (o *ordeal) checkStart(r *run) {
 		if lost := len(o.runs[r.taskID]) - failures - stopped; p.step.NoRequeue && lost > p.retries {
 			o.t.Fatalf("%s starts unasked, though an earlier attempt may have run", r.signature())
 		}
-		if failures > (p.retries+1)*(p.step.Retries+1)-1 {
+		// One failure may have been put down to its site.
+		if failures > (p.retries+1)*(p.step.Retries+2)-1 {
 			o.t.Fatalf("%s starts after %d failures", r.signature(), failures)
 		}
 		running := 0

@@ -235,7 +235,7 @@ func (h *host) crash() {
 
 func (h *host) tick() {
 	if h.cores > 0 {
-		h.machine.Seller.Observe(h.now, h.snapshot())
+		h.machine.Observe(h.now, h.snapshot())
 	}
 	if report, due := h.machine.Report(h.now); due {
 		for _, other := range h.hosts {

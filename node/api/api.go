@@ -103,6 +103,10 @@ type Peer struct {
 	Queued       int          `json:"queued"`
 	Price        money.Amount `json:"price"`
 	Availability float64      `json:"availability"`
+	// Risks is the chance that each part fails, which Availability sums up, and Risk the largest in words.
+	Risks    map[string]float64 `json:"risks,omitempty"`
+	Risk     string             `json:"risk,omitempty"`
+	Downtime *Downtime          `json:"downtime,omitempty"`
 	// ReportAge is null until a report has come.
 	ReportAge *job.Seconds `json:"report_age_s"`
 	// ClockAhead is how far the site's clock is ahead of this node's.
@@ -234,8 +238,11 @@ type Status struct {
 	// Unfetched is set while the job has files that the user has not fetched.
 	Unfetched bool   `json:"unfetched"`
 	Into      string `json:"into,omitempty"`
-	// Revision rises with every result.
+	// Revision rises with every result, and Advised with every change to its advice.
 	Revision uint64 `json:"revision"`
+	Advised  uint64 `json:"advised,omitempty"`
+	// Proposals is the advice that waits for an answer.
+	Proposals []Advice `json:"proposals,omitempty"`
 }
 
 // Counts is a job's tasks by state.

@@ -59,6 +59,9 @@ type Config struct {
 	Pilots Pilots
 	// LostAfter, 15m by default, is how long a site may be out of reach before its work is done elsewhere.
 	LostAfter time.Duration
+	// Probe is a shell line that judges the site's health. It runs, and the host is looked at, every ProbeEvery, 10s by default.
+	Probe      string
+	ProbeEvery time.Duration
 	// CacheMB, 10 GiB by default, caps the files that the node keeps in case they are needed again.
 	CacheMB int
 
@@ -103,6 +106,7 @@ func defaults() Config {
 		Poll:        5 * time.Second,
 		Pilots:      DefaultPilots,
 		LostAfter:   15 * time.Minute,
+		ProbeEvery:  10 * time.Second,
 		CacheMB:     10 << 10,
 		Subcontract: true,
 		Margin:      money.Credit / 10,

@@ -45,6 +45,8 @@ func (c *Config) settings() map[string]setting {
 		"submit_args":       many(&c.SubmitArgs, arguments, verbatim),
 		"parallel_env":      one(&c.ParallelEnv, word),
 		"lost_after":        one(&c.LostAfter, interval),
+		"probe":             one(&c.Probe, verbatim),
+		"probe_every":       one(&c.ProbeEvery, interval),
 		"cache":             one(&c.CacheMB, job.ParseSize),
 		"poll":              one(&c.Poll, interval),
 		"attributes":        c.setAttributes,

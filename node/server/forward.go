@@ -2,6 +2,7 @@ package server
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -46,6 +47,8 @@ func (s *Server) forwarding() http.Handler {
 	routes.Handle("/v1/jobs/{job}", handler(f.toHolder))
 	routes.Handle("/v1/jobs/{job}/{verb}", handler(f.toHolder))
 	routes.Handle("/v1/files/{sum}", handler(f.toFile))
+	routes.Handle("/v1/advice", handler(f.toAdviser))
+	routes.Handle("/v1/advice/{id}/{verb}", handler(f.toAdviser))
 	return routes
 }
 
@@ -108,6 +111,25 @@ func (f *forwarder) toFile(w http.ResponseWriter, r *http.Request) error {
 	} else if !far {
 		f.routes.ServeHTTP(w, r)
 		return nil
+	}
+	return f.pass(w, r, id.Site, nil)
+}
+
+func (f *forwarder) toAdviser(w http.ResponseWriter, r *http.Request) error {
+	name, number, answers := strings.Cut(r.PathValue("id"), ":")
+	id, far, err := f.holder(r, cmp.Or(name, r.URL.Query().Get("job")))
+	if err != nil {
+		return err
+	} else if !far {
+		f.routes.ServeHTTP(w, r)
+		return nil
+	}
+	// The holder must not take "last" for its own.
+	if answers {
+		r = withPath(r, "/v1/advice/"+url.PathEscape(id.String()+":"+number)+"/"+url.PathEscape(r.PathValue("verb")))
+	} else {
+		r = r.Clone(r.Context())
+		r.URL.RawQuery = url.Values{"job": {id.String()}}.Encode()
 	}
 	return f.pass(w, r, id.Site, nil)
 }

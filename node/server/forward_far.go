@@ -49,6 +49,8 @@ func (s *Server) forSites(private bool) handler {
 	routes.Handle("/", refuse(errors.New("permission denied: another site may ask only about jobs, quotes and files")))
 	routes.Handle("GET /v1/jobs", &s.routes)
 	routes.Handle("/v1/jobs/", &s.routes)
+	routes.Handle("/v1/advice", &s.routes)
+	routes.Handle("/v1/advice/", &s.routes)
 	routes.Handle("GET /v1/files/", &s.routes)
 	routes.Handle("PUT /v1/files/", newWork(&s.routes))
 	routes.Handle("POST /v1/quotes", newWork(vetted(&s.routes, vetSpec)))

@@ -2,12 +2,14 @@ package server
 
 import (
 	"cmp"
+	"math"
 	"net/http"
 	"time"
 
 	"github.com/souk/souk/availability"
 	"github.com/souk/souk/market/job"
 	"github.com/souk/souk/market/money"
+	"github.com/souk/souk/negotiation/health"
 	"github.com/souk/souk/node/api"
 	"github.com/souk/souk/node/engine"
 	"github.com/souk/souk/node/mesh"
@@ -39,12 +41,12 @@ func (s *Server) peers(r *http.Request) ([]api.Peer, error) {
 		for _, m := range members {
 			report, reported := t.Reports[m.Name]
 			if m.Self {
-				report, reported = availability.Heard{Report: availability.Report{Clock: t.Now, Load: t.Seller.Load()}, At: t.Now}, true
+				report, reported = availability.Heard{Report: t.Describe(t.Now), At: t.Now}, true
 			}
 			p := api.Peer{Name: m.Name, ID: m.ID, Owner: m.Owner, State: m.State.String(), Self: m.Self}
 			if reported {
 				describe(&p, t.Now, report)
-				p.Availability = t.Uptime[m.Name].With(m.State == mesh.Alive && p.Trouble == "").Share()
+				rate(&p, t.Buyer.Index(t.Now, m.Name))
 			}
 			if m.Self && s.Mesh.Expelled() {
 				p.Trouble = "it was put out of its grid; to return it needs a new invitation, and a new key, which removing trust/ from its home gives"
@@ -63,6 +65,33 @@ func describe(p *api.Peer, now time.Time, report availability.Heard) {
 	traits := load.Traits
 	p.Nodes, p.NodeCPUs, p.NodeMemMB, p.Attributes = traits.Nodes, traits.NodeCPUs, traits.NodeMemMB, traits.Attributes
 	p.ReportAge, p.ClockAhead = new(job.InSeconds(now.Sub(report.At))), job.InSeconds(report.Clock.Sub(report.At))
+	if _, announced := report.DownIn(now); announced {
+		from := report.At.Add(report.Downtime.In)
+		p.Downtime = &api.Downtime{From: from.Round(time.Second), Until: from.Add(report.Downtime.For).Round(time.Second)}
+	}
+}
+
+func rate(p *api.Peer, index availability.Index) {
+	p.Availability, p.Risk, p.Risks = math.Round(index.Level()*1e4)/1e4, index.Cause(), map[string]float64{}
+	for part, risk := range index {
+		p.Risks[availability.Part(part).String()] = risk
+	}
+}
+
+func (s *Server) announce(_ http.ResponseWriter, r *http.Request) (err error) {
+	var d api.Downtime
+	if r.Method == http.MethodPut {
+		if d, err = body[api.Downtime](r); err != nil {
+			return err
+		}
+		if left := time.Until(d.Until); !d.Until.After(d.From) || left <= 0 || left > availability.MaxDowntime {
+			return badRequest("downtime must end after it begins, and within a year from now")
+		}
+	}
+	return s.Engine.Add(r.Context(), func(t engine.Turn) error {
+		t.Health.Announce(health.Downtime(d))
+		return nil
+	})
 }
 
 func (s *Server) invite(r *http.Request) (api.Invitation, error) {

@@ -79,6 +79,7 @@ func jobStatus(v *buyer.View, reachable map[string]bool) api.Status {
 		Job: v.ID, Name: v.Name, State: api.State(v.State()), Cost: v.Cost(), Counts: counts(v.Counts()), Sites: map[string]int{},
 		Array: v.Array, Submitted: v.Submitted, Waits: v.Waits(reachable), Unfetched: v.Made > v.Fetched, Into: v.Into, Revision: v.Revision,
 		Workflow: v.Workflow, Open: v.Open, Asks: v.Asks != "", Budget: v.Budget, Remark: v.Remark, User: v.User,
+		Advised: v.Advised, Proposals: adviceList(v.Proposals),
 	}
 	for site, tally := range v.Sites {
 		if tally.Done > 0 {
