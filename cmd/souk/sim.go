@@ -12,7 +12,7 @@ import (
 
 func (c *cli) sim() *cobra.Command {
 	return family(&cobra.Command{Use: "sim", Short: "Replay job logs and recorded workflows; needs no node"},
-		c.simJobs(), c.simForecast(), c.simWorkflow())
+		c.simJobs(), c.simForecast(), c.simWorkflow(), c.simFaults())
 }
 
 func (c *cli) simForecast() *cobra.Command {
