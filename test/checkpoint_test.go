@@ -36,6 +36,9 @@ func TestDrainMovesACheckpointingTask(t *testing.T) {
 		t.Errorf("drain says %+v", d)
 	}
 	task.AwaitAt("b")
+	if shown := laptop.Souk("status", job, "--tasks"); !strings.Contains(shown, "of work saved") {
+		t.Errorf("status shows no checkpoint:\n%s", shown)
+	}
 	a.Kill()
 	a.Up()
 	grid.Await(t, "peers to show the drain", func() bool { return strings.Contains(laptop.Souk("peers"), "a takes no work: it is drained") })

@@ -8,7 +8,6 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/souk/souk/market/job"
 	"github.com/souk/souk/node/api"
 )
 
@@ -84,16 +83,4 @@ func drainText(d api.Drain) string {
 		return fmt.Sprintf("%s takes no work: %s to move, %s to finish here, %s to be collected",
 			site, count(d.Moving, "task"), number(d.Finishing), count(d.Delivering, "result"))
 	}
-}
-
-func checkpointText(on bool, every *job.Seconds) string {
-	switch {
-	case !on:
-		return ""
-	case every == nil:
-		return "when needed, and at intervals that Souk chooses"
-	case *every == 0:
-		return "only when needed"
-	}
-	return "when needed, and every " + job.FormatTime(every.Duration())
 }

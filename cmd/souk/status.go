@@ -242,7 +242,7 @@ func writeTasks(w io.Writer, tasks iter.Seq2[api.Task, error]) error {
 				took = roughly(job.InSeconds(time.Since(*task.Started)))
 			}
 		}
-		t.row(task.Name, task.State, cmp.Or(task.Site, "-"), task.Attempt, code, started, took, task.Note)
+		t.row(task.Name, task.State, cmp.Or(task.Site, "-"), task.Attempt, code, started, took, withSaved(task))
 	}
 	return nil
 }

@@ -94,41 +94,67 @@ func (t *task) watch(tree *proc.Tree) (stop func()) {
 		return func() {}
 	}
 	ended, gone := make(chan struct{}), make(chan struct{})
+	w := &watcher{task: t, tree: tree, interval: work.Interval(&t.lease.Step, t.saving.cost), since: time.Now(), pause: tick}
 	go func() {
 		defer close(gone)
-		var next, deadline time.Time
-		interval, began, pause := work.Interval(&t.lease.Step, t.saving.cost), time.Now(), tick
 		for ticks := time.Tick(tick); ; {
 			select {
 			case <-ended:
 				return
 			case <-ticks:
+				w.look(time.Now())
 			}
-			now := time.Now()
-			leaving, paused, limit, left := t.situation(now)
-			if leaving == staying && limit > 0 && left <= work.Notice(limit, t.saving.cost) {
-				t.leave(timeIsUp)
-			} else if leaving != staying && deadline.IsZero() {
-				next, pause, deadline = now, tick, now.Add(work.Grace(t.saving.cost))
-			} else if leaving == vacated && now.After(deadline) {
-				t.stop(work.Preempted, fmt.Sprintf("it did not save itself within %v", work.Grace(t.saving.cost).Round(time.Second)))
-			}
-			if due := leaving != staying || interval > 0 && now.Sub(began) >= interval && !paused; !due || now.Before(next) {
-				continue
-			}
-			t.printing.take(func() {
-				// Checkpoints would only pile up while the node is away.
-				if (leaving != staying || !t.saving.waits()) && t.ask(now, tree) {
-					pause = max(pause, askAgain)
-				}
-			})
-			next, pause = now.Add(pause), min(2*pause, max(now.Sub(began)/4, time.Second))
 		}
 	}()
 	return func() {
 		close(ended)
 		<-gone
 	}
+}
+
+// A watcher follows one run of a command.
+type watcher struct {
+	*task
+	tree *proc.Tree
+	// A periodic checkpoint is due an interval after since. Deaf is set if one found no handler.
+	interval time.Duration
+	since    time.Time
+	deaf     bool
+	// next is the earliest time for another signal, and pause the wait after that. Deadline is set once the task is leaving.
+	next, deadline time.Time
+	pause          time.Duration
+}
+
+func (w *watcher) look(now time.Time) {
+	leaving, paused, limit, left := w.situation(now)
+	switch grace := work.Grace(w.saving.cost); {
+	case leaving == staying && limit > 0 && left <= work.Notice(limit, w.saving.cost):
+		w.leave(timeIsUp)
+	case leaving != staying && w.deadline.IsZero():
+		w.next, w.pause, w.deadline = now, tick, now.Add(grace)
+	case leaving == vacated && now.After(w.deadline):
+		w.stop(work.Preempted, fmt.Sprintf("it did not save itself within %v", grace.Round(time.Second)))
+	}
+	if due := leaving != staying || w.interval > 0 && now.Sub(w.since) >= w.interval && !paused; !due || now.Before(w.next) {
+		return
+	}
+	most := 5 * time.Second
+	w.printing.take(func() {
+		switch {
+		case leaving == staying && w.saving.waits():
+			// Checkpoints would only pile up while the node is away.
+		case leaving == staying && w.deaf:
+			// A program that is slow to start must have time to work too.
+			if w.deaf = !w.tree.Listens(syscall.SIGUSR1); !w.deaf {
+				w.since = now
+			}
+		case w.ask(now, w.tree):
+			w.pause, most = max(w.pause, askAgain), 10*time.Minute
+		default:
+			w.deaf = true
+		}
+	})
+	w.next, w.pause = now.Add(w.pause), min(2*w.pause, most)
 }
 
 func (s *saving) waits() bool {

@@ -11,6 +11,21 @@ import (
 // program that is still starting, and does not reach workers that have inherited a handler. It reports whether there
 // was any such process, and whether the command itself was one.
 func (t *Tree) Ask(sig syscall.Signal) (some, command bool) {
+	t.eachListener(sig, func(pid int) {
+		if syscall.Kill(pid, sig) == nil {
+			some, command = true, command || pid == t.pid
+		}
+	})
+	return some, command
+}
+
+// Listens reports whether Ask would find a process.
+func (t *Tree) Listens(sig syscall.Signal) (some bool) {
+	t.eachListener(sig, func(int) { some = true })
+	return some
+}
+
+func (t *Tree) eachListener(sig syscall.Signal, visit func(pid int)) {
 	r := t.reaper
 	processes := readTable()
 	r.mu.Lock()
@@ -20,12 +35,9 @@ func (t *Tree) Ask(sig syscall.Signal) (some, command bool) {
 			continue
 		}
 		for _, pid := range processes.listeners(child, sig) {
-			if syscall.Kill(pid, sig) == nil {
-				some, command = true, command || pid == t.pid
-			}
+			visit(pid)
 		}
 	}
-	return some, command
 }
 
 // listeners finds those processes at or below p, and uses them up as walk does.

@@ -68,6 +68,15 @@ func (j *Job) saved(task int) (ran time.Duration, bytes int64) {
 	return last.Ran, last.Archive.Size
 }
 
+// Saved is saved for any goroutine, from the records of the moment of the view.
+func (v *View) Saved(records negotiation.Reader, t *Task) (ran time.Duration, bytes int64, err error) {
+	var last checkpoint
+	if t.Step.Checkpoint && t.State != Done {
+		_, err = negotiation.Get(records, checkpointKey(v.Number, t.Number), &last)
+	}
+	return last.Ran, last.Archive.Size, err
+}
+
 // vacate asks a seller to give up some tasks, running or not. They come back as pending.
 func (b *Buyer) vacate(c *contract, tasks span.Set) {
 	if tasks = c.Open.Intersect(tasks).Minus(c.Vacated); !tasks.Empty() {

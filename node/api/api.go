@@ -267,7 +267,10 @@ type Task struct {
 	Ended    *time.Time `json:"ended"`
 	Note     string     `json:"note,omitempty"`
 	// Checkpoint is set if an attempt's output may begin with that of earlier ones.
-	Checkpoint bool `json:"checkpoint,omitempty"`
+	// Saved is the run time that its last checkpoint holds, and SavedBytes that checkpoint's size.
+	Checkpoint bool        `json:"checkpoint,omitempty"`
+	Saved      job.Seconds `json:"saved_s,omitempty"`
+	SavedBytes int64       `json:"saved_bytes,omitempty"`
 	// The content is sent only if the query asks for outputs. Made is an archive in the format of package pack.
 	Stdout blob.Ref `json:"stdout,omitzero"`
 	Stderr blob.Ref `json:"stderr,omitzero"`

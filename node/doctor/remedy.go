@@ -7,6 +7,7 @@ var remedies = []struct {
 	symptom *regexp.Regexp
 	fix     string
 }{
+	{regexp.MustCompile(`it is drained`), "run 'souk resume'"},
 	{regexp.MustCompile(`the set-up line`), "correct that line under setup in souk.yaml, and restart the node"},
 	{regexp.MustCompile(`the account's login files`), "mend the account's login files, such as ~/.bash_profile, so that 'bash -l -c true' works"},
 	{regexp.MustCompile(`(?i)no space left|quota exceeded|nearly full`), "free some space or quota in the home and in work_dir"},

@@ -9,6 +9,7 @@ import (
 	"path"
 	"strconv"
 
+	"github.com/souk/souk/market/job"
 	"github.com/souk/souk/market/span"
 	"github.com/souk/souk/negotiation"
 	"github.com/souk/souk/negotiation/buyer"
@@ -37,7 +38,10 @@ func (s *Server) tasks(w http.ResponseWriter, r *http.Request) error {
 				return false
 			}
 			if !q.Eventful || t.State != buyer.Done || !result.Stdout.IsZero() || !result.Stderr.IsZero() || !result.Made.IsZero() {
-				failed = write(taskOf(v, t, q.Outputs))
+				task := taskOf(v, t, q.Outputs)
+				ran, size, err := v.Saved(records, t)
+				task.Saved, task.SavedBytes = job.InSeconds(ran), size
+				failed = cmp.Or(err, write(task))
 			}
 			return failed == nil && (!q.Prefix || api.State(t.State).Ended())
 		})
