@@ -8,6 +8,7 @@ import (
 
 	"github.com/souk/souk/market/advice"
 	"github.com/souk/souk/market/graph"
+	"github.com/souk/souk/market/job"
 	"github.com/souk/souk/market/money"
 	"github.com/souk/souk/market/span"
 	"github.com/souk/souk/negotiation"
@@ -49,6 +50,24 @@ func (j *Job) held() (n int) {
 	}
 	return n
 }
+
+// underInquiry reports whether a site is to get no more of a step until its running tasks have shown something.
+func (j *Job) underInquiry(site string, step *job.Step) bool {
+	return slices.ContainsFunc(j.Inquiries, func(q *Inquiry) bool {
+		return q.Site == site && !q.Stopped && q.Failures >= enough && j.layout.Steps[q.Step].Name == step.Name
+	})
+}
+
+// resumeInquiries goes on with the inquiries of a job that was loaded.
+func (b *Buyer) resumeInquiries(j *Job) {
+	for _, q := range j.Inquiries {
+		if b.Clock.Set(&j.watch, j.Submitted); q.Stopped {
+			j.distrust(q.At, q.Site, q.finding())
+		}
+	}
+}
+
+func (q *Inquiry) finding() string { return fmt.Sprintf("it failed %d tasks in a row", q.Failures) }
 
 // suspect takes a failure, and reports whether it holds the task. One that has a retry left needs no holding.
 func (b *Buyer) suspect(now time.Time, c *contract, r *work.Result, retried bool) bool {
@@ -160,7 +179,7 @@ func (b *Buyer) judgeSite(now time.Time, j *Job, q *Inquiry) {
 	}
 	if !q.Stopped && !here && q.Failures >= enough {
 		q.Stopped = true
-		j.distrust(now, q.Site, fmt.Sprintf("it failed %d tasks in a row", q.Failures))
+		j.distrust(now, q.Site, q.finding())
 	}
 	pending, _ := j.Pending.split(j.layout.Tasks(q.Step))
 	stopped := 0
@@ -172,7 +191,7 @@ func (b *Buyer) judgeSite(now time.Time, j *Job, q *Inquiry) {
 	switch more := elsewhere || len(pending) > 0; {
 	case q.Stopped && works:
 		b.convict(now, j, q)
-	case q.Stopped && (!more || here || stopped >= enough || !b.wary(now, j, q.Step, q.Site)):
+	case q.Stopped && (!more || here || stopped >= enough || !j.reviewed.IsZero() && !b.wary(now, j, q.Step, q.Site)):
 		b.acquit(j)
 	case q.Stopped:
 		b.Clock.SetBy(&j.watch, now.Add(min(q.patience()/4, maxReview)))
@@ -194,7 +213,7 @@ func (b *Buyer) convict(now time.Time, j *Job, q *Inquiry) {
 		b.dismiss(j, q)
 		return
 	}
-	j.depart(departure{why{cause: advice.Failure, reason: j.shunned[q.Site].reason + ", and they work elsewhere"}, q.Site, q.Again, q.Cost, q.Rate})
+	j.depart(departure{why{cause: advice.Failure, reason: q.finding() + ", and they work elsewhere"}, q.Site, q.Again, q.Cost, q.Rate})
 	b.want(j)
 }
 

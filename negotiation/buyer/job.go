@@ -125,6 +125,8 @@ type Job struct {
 type Tally struct {
 	Done int         `msgpack:"done,omitempty"`
 	Bill ledger.Bill `msgpack:"bill"`
+	// Succeeded is the time of the attempts that did.
+	Succeeded ledger.Bill `msgpack:"succeeded"`
 	// Recent is the running estimate that the plan adjsa goes by.
 	Recent forecast.ADJSA `msgpack:"recent"`
 }
@@ -334,9 +336,8 @@ func (b *Buyer) adopt(j *Job) {
 	b.jobs[j.Number], j.shunned = j, map[string]shun{}
 	j.paces, j.usual, j.slowed = map[stepAt]pace{}, map[int]time.Duration{}, map[string]time.Duration{}
 	j.review.Ring = func(time.Time) { b.line(j) }
-	if j.watch.Ring = func(now time.Time) { b.examine(now, j) }; len(j.Inquiries) > 0 {
-		b.Clock.Set(&j.watch, j.Submitted)
-	}
+	j.watch.Ring = func(now time.Time) { b.examine(now, j) }
+	b.resumeInquiries(j)
 	if len(j.Gates) > 0 && !slices.Contains(b.gated, j) {
 		b.gated = append(b.gated, j)
 	}

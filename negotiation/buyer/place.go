@@ -71,19 +71,26 @@ func (j *Job) openAt(site string) int {
 	return n
 }
 
-// measured is the mean time of the job's tasks at a site, or else anywhere, or zero if none has ended.
+// measured is the mean time of the job's tasks at a site, or else anywhere, or zero if none has ended. Failures count only
+// if they stand and nothing has succeeded: a site that fails everything would look the fastest.
 func (j *Job) measured(site string) time.Duration {
-	var all ledger.Bill
-	for _, t := range j.Sites {
-		all.Attempts, all.Micros = all.Attempts+t.Bill.Attempts, min(all.Micros+t.Bill.Micros, 1<<62-1)
+	mean := func(of func(Tally) ledger.Bill) time.Duration {
+		var all ledger.Bill
+		for _, t := range j.Sites {
+			all.Attempts, all.Micros = all.Attempts+of(t).Attempts, min(all.Micros+of(t).Micros, 1<<62-1)
+		}
+		return min(cmp.Or(of(j.Sites[site]).Mean(), all.Mean()), negotiation.MaxDuration)
 	}
-	return min(cmp.Or(j.Sites[site].Bill.Mean(), all.Mean()), negotiation.MaxDuration)
+	if t := mean(func(t Tally) ledger.Bill { return t.Succeeded }); t > 0 || len(j.Failed) == 0 {
+		return t
+	}
+	return mean(func(t Tally) ledger.Bill { return t.Bill })
 }
 
 // estimate is how long a task should take at a site. What the user said of that very site counts for more than what
 // was measured at others.
 func (j *Job) estimate(step *job.Step, site string) time.Duration {
-	if step.Estimate[site] > 0 && j.Sites[site].Bill.Attempts == 0 {
+	if step.Estimate[site] > 0 && j.Sites[site].Succeeded.Attempts == 0 {
 		return 0
 	}
 	return j.measured(site)

@@ -111,7 +111,6 @@ func (b *Buyer) result(now time.Time, c *contract, r work.Result) {
 	charged := tally.Bill.Charge.Plus(c.charge(&r))
 	tally.Bill = tally.Bill.Add(took, 0)
 	tally.Bill.Charge = charged
-	tally.Recent.Observe(took)
 
 	next := Try{c.Try.Attempt + 1, c.Try.Failures + 1, c.Try.Losses}
 	state, retried := Failed, next.Failures <= c.step().Retries && !cancelled
@@ -124,6 +123,8 @@ func (b *Buyer) result(now time.Time, c *contract, r work.Result) {
 		state = Done
 		j.Done++
 		tally.Done++
+		tally.Succeeded = tally.Succeeded.Add(took, 0)
+		tally.Recent.Observe(took)
 		delete(j.shunned, c.Seller)
 		b.mark(j, task, graph.Done)
 	case r.Outcome == work.Cancelled:

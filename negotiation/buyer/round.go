@@ -124,6 +124,8 @@ func (b *Buyer) ruledOut(now time.Time, r *round, site string) *negotiation.Refu
 	}
 	if j := r.job; j != nil && now.Before(j.shunned[site].until) {
 		return negotiation.NotNow("%s", j.shunned[site].reason)
+	} else if j != nil && j.underInquiry(site, r.step) {
+		return negotiation.NotNow("its last tasks failed, and the job waits to see how its running ones do")
 	}
 	return nil
 }

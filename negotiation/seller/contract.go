@@ -349,6 +349,10 @@ func (s *Seller) Fetched(now time.Time, f negotiation.Fetch, end negotiation.Fet
 // pace is how long the contract's tasks take, as far as can be told.
 func (c *contract) pace(now time.Time) pace {
 	p := pace{ended: c.Ran.Attempts, took: float64(c.Ran.Micros) / 1e6}
+	if !c.succeeded && c.terms.Wary {
+		// A site that fails everything must not look fast.
+		p = pace{}
+	}
 	for _, l := range c.leases {
 		for _, r := range l.Running {
 			p.running++
