@@ -35,6 +35,9 @@ type counsel struct {
 	// Placed is set if no task is left to move, and Abandon if it gives up a site that is away.
 	Placed  bool `msgpack:"placed,omitempty"`
 	Abandon bool `msgpack:"abandon,omitempty"`
+
+	// unconfirmed is since when rounds have told nothing of it.
+	unconfirmed time.Time
 }
 
 func (n *counsel) target() source { return source{n.To, n.ToRoute} }
@@ -86,7 +89,9 @@ func (b *Buyer) reconcile(now time.Time, j *Job, found []*counsel) {
 			found = slices.DeleteFunc(found, func(n *counsel) bool { return n.Placed })
 		case old.State != advice.Proposed:
 		case i >= 0:
-			found = slices.Delete(found, i, i+1)
+			found, old.unconfirmed = slices.Delete(found, i, i+1), time.Time{}
+		case b.blind(now, j, old):
+			found = slices.DeleteFunc(found, func(n *counsel) bool { return n.From == old.From && n.Asks() })
 		case !old.Placed || old.Cause != advice.Failure || j.shortfall() <= 0 || slices.ContainsFunc(found, func(n *counsel) bool { return n.Placed }):
 			b.setState(j, old, advice.Expired)
 		}
@@ -98,6 +103,17 @@ func (b *Buyer) reconcile(now time.Time, j *Job, found []*counsel) {
 			b.note(now, j, n, advice.Used)
 		}
 	}
+}
+
+// blind reports whether a proposal lacks confirmation only because one of its sites has not spoken lately, as after a restart.
+func (b *Buyer) blind(now time.Time, j *Job, n *counsel) bool {
+	n.unconfirmed = cmp.Or(n.unconfirmed, now)
+	unheard := slices.ContainsFunc(j.contracts, func(c *contract) bool { return c.heard == 0 && (c.Seller == n.From || n.Placed) })
+	silent := n.To != "" && (b.Absent(now, n.To) != nil || b.lag[n.To] < 0)
+	if n.Abandon {
+		return !b.Members[n.From] && j.openAt(n.From) > 0 && !b.overdue(n.From)
+	}
+	return (unheard || silent) && now.Sub(n.unconfirmed) < time.Minute
 }
 
 // note records new advice. Moves of one cause that follow each other closely count as one.
@@ -206,7 +222,9 @@ func (b *Buyer) AnswerAdvice(now time.Time, records negotiation.Reader, id, user
 		return n.Advice, fail(ErrRefused, "advice %s is %s already; 'souk advice %s' shows what holds now", n.ID(), n.State, j.ID)
 	case !accept:
 		b.setState(j, n, advice.Denied)
-	case j.placeable() && (n.To == "" || b.Absent(now, n.To) == nil && b.Reports[n.To].Load.Trouble == "") && b.apply(now, j, n):
+	case n.To != "" && b.Absent(now, n.To) != nil:
+		return n.Advice, fail(ErrRefused, "%s cannot be reached just now; accept again when 'souk peers' shows it alive", n.To)
+	case j.placeable() && b.Reports[n.To].Load.Trouble == "" && b.apply(now, j, n):
 		b.setState(j, n, advice.Used)
 	default:
 		b.setState(j, n, advice.Expired)

@@ -48,9 +48,10 @@ func (b *Buyer) move(now time.Time, j *Job, n *counsel) (some bool) {
 		if waiting -= recalled; recalled > 0 {
 			b.recall(c, recalled)
 		}
-		for _, t := range b.runners(now, c) {
-			if n.Cause == advice.Slowdown && running.Has(t.number) {
-				j.Moved, j.slowed[c.Seller] = j.Moved.Union(one(t.number)), max(j.slowed[c.Seller], t.ran)
+		if n.Cause == advice.Slowdown {
+			j.Moved = j.Moved.Union(running)
+			for _, t := range b.runners(now, c) {
+				j.slowed[c.Seller] = max(j.slowed[c.Seller], t.ran)
 			}
 		}
 		if c.Leaving == nil || c.Leaving.Site != n.To {

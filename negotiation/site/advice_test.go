@@ -95,8 +95,12 @@ func TestTable5ADearerMoveWaitsForTheUser(t *testing.T) {
 			number := laptop.begin(spec)
 			a := laptop.awaitAdvice(advice.Proposed, 200*time.Second)
 			laptop.crash()
+			laptop.cut = true
 			laptop.up()
-			laptop.pass(20 * time.Second)
+			laptop.pass(5 * time.Second)
+			laptop.cut = false
+			laptop.regroup()
+			laptop.pass(15 * time.Second)
 			if laptop.only(advice.Proposed, advice.Slowdown, 14, "davinchi", "kuruwa"); a.CostChange != 980_000-873_600 || laptop.attempts() != 42 {
 				t.Fatalf("the cost changes by %s, and %d attempts have been made", a.CostChange, laptop.attempts())
 			}

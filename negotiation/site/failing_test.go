@@ -29,7 +29,7 @@ func TestASiteThatFailsEverythingWastesFewAndIsUsedAgain(t *testing.T) {
 			for _, lrm := range []string{"local", "slurm"} {
 				t.Run(fmt.Sprint(name, retries, lrm), func(t *testing.T) {
 					w, laptop := fourSites(t, lrm)
-					mended := w.now.Add(time.Minute)
+					mended := w.now.Add(25 * time.Second)
 					w.behave = func(site string, _ *run) (time.Duration, int) {
 						if site == "site0" && w.now.Before(mended) {
 							return 5 * time.Millisecond, 127
