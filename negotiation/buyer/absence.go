@@ -51,7 +51,7 @@ func (b *Buyer) Look(now time.Time) {
 		}
 		for _, j := range b.sortedJobs() {
 			if j.openAt(site) > 0 {
-				b.giveUp(now, j)
+				b.stopWaiting(now, j)
 				b.want(j)
 			}
 		}
@@ -65,8 +65,8 @@ func (b *Buyer) unreached(site string) string {
 	return fmt.Sprintf("site %s could not be reached for %s", site, job.FormatTime(b.lostAfter))
 }
 
-// giveUp stops waiting for a job's tasks at lost sites that will not run elsewhere anyway.
-func (b *Buyer) giveUp(now time.Time, j *Job) {
+// stopWaiting writes off a job's tasks at lost sites that will not run elsewhere anyway.
+func (b *Buyer) stopWaiting(now time.Time, j *Job) {
 	for _, c := range slices.Clone(j.contracts) {
 		if b.lost(c.Seller) && (!c.step().Repeatable() || c.Open.Minus(c.Cancelled).Empty()) {
 			b.writeOff(now, c)

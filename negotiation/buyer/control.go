@@ -42,7 +42,7 @@ func (b *Buyer) Cancel(now time.Time, j *Job, tasks span.Set, whole bool) int {
 		j.Stopping, j.Open = true, false
 		b.expire(j)
 	}
-	b.giveUp(now, j)
+	b.stopWaiting(now, j)
 	b.Out.Urgent = true
 	b.progressed(now, j)
 	return n
