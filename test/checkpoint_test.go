@@ -2,6 +2,7 @@ package test
 
 import (
 	"bytes"
+	"slices"
 	"strings"
 	"testing"
 
@@ -66,7 +67,9 @@ func TestDrainMovesATaskFromSlurm(t *testing.T) {
 	laptop.AwaitPeers(3)
 	desk.Souk("drain")
 	task := grid.NewStepper(t, laptop.Dir)
-	job := laptop.Souk(task.Args("submit", "--own-allocation")...)
+	// Where there is Slurm the signal must pass through srun.
+	args := task.Args("submit", "--own-allocation")
+	job := laptop.Souk(slices.Insert(args, slices.Index(args, "--")+1, "sh", "-c", `${SLURM_JOB_ID:+srun} "$@" && true`, "wrapper")...)
 	task.AwaitAt("cluster")
 
 	desk.Souk("resume")

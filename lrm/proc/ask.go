@@ -7,7 +7,7 @@ import (
 	"syscall"
 )
 
-// Ask sends a signal to the outermost processes of the tree that have a handler for it. So it kills no wrapper and no
+// Ask sends a signal to the outermost processes of the tree that have a handler for it or wait for it. So it kills no wrapper and no
 // program that is still starting, and does not reach workers that have inherited a handler. It reports whether there
 // was any such process, and whether the command itself was one.
 func (t *Tree) Ask(sig syscall.Signal) (some, command bool) {
@@ -42,10 +42,13 @@ func (t *Tree) eachListener(sig syscall.Signal, visit func(pid int)) {
 
 // listeners finds those processes at or below p, and uses them up as walk does.
 func (t table) listeners(p process, sig syscall.Signal) (pids []int) {
-	caught := handlers(p.pid)
+	status := read(p.pid, "status")
+	caught, blocked := signalsIn(status, "SigCgt"), signalsIn(status, "SigBlk")
 	// Go programs, and bash with an EXIT trap, catch signals that they have no use for, such as this one. They are asked
 	// only if nothing below them listens.
-	listens, catchesAll := caught.has(sig) && !p.zombie, caught.has(syscall.SIGVTALRM)
+	catchesAll := caught.has(syscall.SIGVTALRM)
+	// A program such as srun blocks a signal to have a thread wait for it. One that blocks all is only about to fork.
+	listens := !p.zombie && (caught.has(sig) || blocked.has(sig) && !blocked.has(syscall.SIGVTALRM))
 	children := t[p.pid]
 	delete(t, p.pid)
 	if !listens || catchesAll {
@@ -63,8 +66,8 @@ type signals uint64
 
 func (s signals) has(sig syscall.Signal) bool { return s>>(sig-1)&1 != 0 }
 
-func handlers(pid int) (caught signals) {
-	_, rest, _ := bytes.Cut(read(pid, "status"), []byte("\nSigCgt:\t"))
-	_, _ = fmt.Sscanf(string(rest), "%x", &caught)
-	return caught
+func signalsIn(status []byte, field string) (set signals) {
+	_, rest, _ := bytes.Cut(status, []byte("\n"+field+":\t"))
+	_, _ = fmt.Sscanf(string(rest), "%x", &set)
+	return set
 }
