@@ -107,13 +107,14 @@ func (b *Buyer) reconcile(now time.Time, j *Job, found []*counsel) {
 
 // blind reports whether a proposal lacks confirmation only because one of its sites has not spoken lately, as after a restart.
 func (b *Buyer) blind(now time.Time, j *Job, n *counsel) bool {
-	n.unconfirmed = cmp.Or(n.unconfirmed, now)
-	unheard := slices.ContainsFunc(j.contracts, func(c *contract) bool { return c.heard == 0 && (c.Seller == n.From || n.Placed) })
-	silent := n.To != "" && (b.Absent(now, n.To) != nil || b.lag[n.To] < 0)
+	const grace = 20 * time.Second
 	if n.Abandon {
 		return !b.Members[n.From] && j.openAt(n.From) > 0 && !b.overdue(n.From)
 	}
-	return (unheard || silent) && now.Sub(n.unconfirmed) < time.Minute
+	n.unconfirmed = cmp.Or(n.unconfirmed, now)
+	unheard := slices.ContainsFunc(j.contracts, func(c *contract) bool { return c.heard == 0 && (c.Seller == n.From || n.Placed) })
+	silent := b.Reports[n.To].Load.Trouble == "" && slices.ContainsFunc(j.quote.Refusals, func(a Answer) bool { return a.Site == n.To && !a.Refusal.Final })
+	return (unheard || silent) && now.Sub(n.unconfirmed) < grace
 }
 
 // note records new advice. Moves of one cause that follow each other closely count as one.
