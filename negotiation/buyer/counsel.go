@@ -226,6 +226,9 @@ func (s *session) weighWaiting(c *contract, worries []worry) {
 		news, _ := s.novelty(j, a.Site)
 		return cause == "" && news == "" || j.Goal.Rule == "" && a.TaskCost() <= here.TaskCost() && a.Price <= j.Ceiling
 	})
+	if len(bids) == 0 {
+		return
+	}
 	tasks := 0
 	for _, other := range j.contracts {
 		if other.source() == c.source() && other.Step == c.Step && !other.Pinned {
