@@ -17,8 +17,8 @@ import (
 
 // saver counts its runs, and saves itself when asked until $T/open exists.
 const saver = `n=$(cat "$SOUK_CHECKPOINT_DIR/n" 2>/dev/null); n=$((n+1))
-trap 'echo $n > "$SOUK_CHECKPOINT_DIR/n"; exit 85' USR1
-echo run $n; echo $n >> made; : > $T/up
+echo run $n; echo $n >> made
+trap 'echo $n > "$SOUK_CHECKPOINT_DIR/n"; exit 85' USR1; : > $T/up
 until [ -e $T/open ]; do sleep 0.05; done`
 
 func checkpointing(step job.Step) job.Step {

@@ -102,7 +102,10 @@ func (s *stream) Write(output []byte) (int, error) {
 
 // drain empties the pipe, which holds at most a megabyte. The bound is against a stray process that goes on writing.
 func (s *stream) drain() {
-	for i := 0; i < 32 && s.take(); i++ {
+	for range 32 {
+		if !s.take() {
+			break
+		}
 	}
 }
 

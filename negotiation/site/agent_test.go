@@ -196,11 +196,12 @@ func (a *agent) finish(t *task, outcome work.Outcome, exit int) {
 	t.result = &work.Result{
 		Task: t.task, Outcome: outcome, Exit: exit, Started: t.started, Took: a.now.Sub(t.started), Stdout: blob.Inline([]byte(t.signature())),
 	}
-	if outcome == work.Saved {
+	switch {
+	case outcome == work.Saved:
 		*t.result = a.save(t)
-	} else if t.lease.Step.Feeds && exit == 0 {
+	case t.lease.Step.Feeds && exit == 0:
 		t.result.Kept = a.archive(t.run)
-	} else if a.rand.IntN(4) == 0 {
+	case a.rand.IntN(4) == 0:
 		t.result.Made = blob.Ref{Size: 1 << 20, Sum: blob.Sum(fmt.Sprintf("%064x", a.rand.Uint64()))}
 	}
 	a.tasks, a.free = slices.DeleteFunc(a.tasks, func(o *task) bool { return o == t }), a.free.Plus(t.lease.Step.Need, 1)
