@@ -256,6 +256,8 @@ type Entry struct {
 	// Returned tasks never started. Declined is the reason, if the buyer had not asked for them.
 	Returned span.Set `msgpack:"returned,omitempty"`
 	Declined string   `msgpack:"declined,omitempty"`
+	// Failing is set if that is because its tasks keep failing.
+	Failing bool `msgpack:"failing,omitempty"`
 	// Lacking lists inputs that the seller could get nowhere, if that is why.
 	Lacking []blob.Sum `msgpack:"lacking,omitempty"`
 	// Lost tasks may have started, and are no longer running. Loss is what happened.

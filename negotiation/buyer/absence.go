@@ -68,7 +68,7 @@ func (b *Buyer) unreached(site string) string {
 // stopWaiting writes off a job's tasks at lost sites that will not run elsewhere anyway.
 func (b *Buyer) stopWaiting(now time.Time, j *Job) {
 	for _, c := range slices.Clone(j.contracts) {
-		if b.lost(c.Seller) && (!c.step().Repeatable() || c.Open.Minus(c.Cancelled).Empty()) {
+		if b.lost(c.Seller) && !c.step().Repeatable() || b.overdue(c.Seller) && c.Open.Minus(c.Cancelled).Empty() {
 			b.writeOff(now, c)
 		}
 	}

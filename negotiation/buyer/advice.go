@@ -86,7 +86,9 @@ func (b *Buyer) reconcile(now time.Time, j *Job, found []*counsel) {
 	for _, old := range j.advice {
 		switch i := slices.IndexFunc(found, old.covers); {
 		case old.State == advice.Denied && old.Placed:
-			found = slices.DeleteFunc(found, func(n *counsel) bool { return n.Placed })
+			found = slices.DeleteFunc(found, func(n *counsel) bool {
+				return n.Placed && n.Cause == advice.Deadline == (old.Cause == advice.Deadline)
+			})
 		case old.State != advice.Proposed:
 		case i >= 0:
 			found, old.unconfirmed = slices.Delete(found, i, i+1), time.Time{}

@@ -55,6 +55,8 @@ type contract struct {
 	Pinned  bool     `msgpack:"pinned,omitempty"`
 	Probe   bool     `msgpack:"probe,omitempty"`
 	Wary    bool     `msgpack:"wary,omitempty"`
+	// Continued is when it was last let go on after being suspended.
+	Continued time.Time `msgpack:"continued,omitempty"`
 	// Guess is the bid's task time, whatever that rested on.
 	Guess time.Duration `msgpack:"guess,omitempty"`
 	// Accepted is set once the seller has answered. Until then Open is all that was awarded.

@@ -140,14 +140,14 @@ func (j *Job) uncount(r *Record) {
 }
 
 // Suspend freezes a job's running tasks and takes the others back, or lets the job go on. It counts the tasks concerned.
-func (b *Buyer) Suspend(j *Job, on bool) (int, error) {
+func (b *Buyer) Suspend(now time.Time, j *Job, on bool) (int, error) {
 	if !j.Ended.IsZero() || j.Stopping {
 		return 0, fail(ErrRefused, "job %s has ended or been cancelled", j.ID)
 	}
 	n := j.Pending.Len()
 	for _, c := range j.contracts {
 		if n += c.Open.Len(); c.Suspended != on {
-			c.Suspended = on
+			c.Suspended, c.Continued = on, now
 			b.amend(c)
 		}
 		if on {

@@ -35,11 +35,14 @@ type session struct {
 
 // advise brings a job's advice up to date with its last quote.
 func (b *Buyer) advise(now time.Time, j *Job) {
-	if !j.placeable() || j.Goal == nil {
+	if !j.placeable() {
 		return
 	}
 	s := session{Buyer: b, now: now, job: j}
-	worries := b.worries(now, j)
+	var worries []worry
+	if j.Goal != nil {
+		worries = b.worries(now, j)
+	}
 	for _, w := range worries {
 		s.weighRunning(w, worries)
 	}
@@ -47,7 +50,7 @@ func (b *Buyer) advise(now time.Time, j *Job) {
 	for _, c := range slices.Clone(j.contracts) {
 		if b.overdue(c.Seller) {
 			s.weighAbsence(c)
-		} else if key := (stepAt{c.Step, c.Seller + "/" + c.Route}); c.unstarted() > 0 && c.Follows == nil && !weighed[key] {
+		} else if key := (stepAt{c.Step, c.Seller + "/" + c.Route}); j.Goal != nil && c.unstarted() > 0 && c.Follows == nil && !weighed[key] {
 			weighed[key] = true
 			s.weighWaiting(c, worries)
 		}
@@ -75,10 +78,10 @@ func (j *Job) quoteFor(step int) Quote {
 func (s *session) targets(c *contract, cause advice.Cause, worries []worry) []Answer {
 	j := s.job
 	bids := slices.DeleteFunc(slices.Clone(j.quoteFor(c.Step).Bids), func(a Answer) bool {
-		return a.Site == c.Seller || s.unsound(s.now, j, a.Site) ||
+		return a.Site == c.Seller || s.failing(a.Site) || j.doubts(s.now, a.Site) ||
 			slices.ContainsFunc(worries, func(w worry) bool { return w.Seller == a.Site }) ||
 			slices.ContainsFunc(j.advice, func(old *counsel) bool {
-				return old.State == advice.Denied && old.From == c.Seller && old.To == a.Site && (old.Cause == cause || cause != advice.Availability) ||
+				return old.State == advice.Denied && old.From == c.Seller && (old.To == a.Site || old.Unsure) && (old.Cause == cause || cause != advice.Availability) ||
 					old.State == advice.Used && old.From == a.Site && s.now.Sub(old.At) < stayAway && !s.failing(c.Seller)
 			})
 	})
@@ -95,6 +98,10 @@ func (s *session) targets(c *contract, cause advice.Cause, worries []worry) []An
 func (s *session) weigh(c *contract, stay advice.Stay, bids []Answer, share float64, bytes int64) (*counsel, Answer) {
 	targets := make([]advice.Target, len(bids))
 	for i, a := range bids {
+		if s.Foreign(a.Site) {
+			// A partner must not win tasks unasked by a task time that it made up.
+			a.TaskTime = max(a.TaskTime, cmp.Or(s.job.estimate(c.step(), a.Site), c.step().EstimateAt(a.Site), c.TaskTime))
+		}
 		takes := max(time.Duration(float64(a.TaskTime)*share), time.Microsecond)
 		targets[i] = advice.Target{
 			Offer: plan.Offer{Openings: a.Openings, TaskTime: takes, TaskCost: a.Rate.Over(takes)}, Rate: a.Rate, Ahead: a.Holding + s.ahead[a.source()],
@@ -159,8 +166,10 @@ func (s *session) weighRunning(w worry, worries []worry) {
 		return
 	}
 	n.Cause, n.Reason, n.Running, n.Unsure = w.cause, w.reason, numbers(w.tasks[:n.Tasks]), w.unsure
-	if w.unsure {
+	if w.unsure && w.cause == advice.Slowdown {
 		n.Reason += "; either the site is slow, or they are just long"
+	} else if w.unsure {
+		n.Reason += "; they have been restarted before, and may be the cause"
 	}
 	// The longer a task has run, the more a restart throws away if it is not the site that is slow.
 	const patience = 4
@@ -208,7 +217,8 @@ func (s *session) weighWaiting(c *contract, worries []worry) {
 	}
 	q := j.quoteFor(c.Step)
 	cause, reason := s.ailment(s.now, c, q)
-	if cause == advice.Availability && (j.spec.Availability > 0 || len(s.targets(c, cause, nil)) > 0) {
+	i := slices.IndexFunc(q.Bids, func(a Answer) bool { return a.source() == c.source() })
+	if cause == advice.Availability && i < 0 && j.spec.Availability > 0 {
 		for _, other := range j.contracts {
 			if other.Seller == c.Seller && other.unstarted() > 0 {
 				s.recallFor(s.now, other, other.unstarted(), 0)
@@ -216,8 +226,7 @@ func (s *session) weighWaiting(c *contract, worries []worry) {
 		}
 		return
 	}
-	i := slices.IndexFunc(q.Bids, func(a Answer) bool { return a.source() == c.source() })
-	if i < 0 || q.Bids[i].Guessed && cause != advice.Queue || cause == "" && len(s.appeared) == 0 || c.step().Throttle > 0 {
+	if i < 0 || q.Bids[i].Guessed && cause != advice.Queue && cause != advice.Availability || cause == "" && len(s.appeared) == 0 || c.step().Throttle > 0 {
 		return
 	}
 	here := q.Bids[i]
@@ -239,6 +248,8 @@ func (s *session) weighWaiting(c *contract, worries []worry) {
 	if cause == advice.Queue {
 		// A forecast that has failed so far is no ground to expect a start soon.
 		here.Openings = here.Openings.After(s.now.Sub(c.Period.From))
+	} else if cause == advice.Availability {
+		here.Openings = here.Openings.After(s.lostAfter + here.TaskTime)
 	}
 	offer := []plan.Offer{{Openings: here.Openings, TaskTime: here.TaskTime}}
 	stay := advice.Stay{
@@ -283,7 +294,7 @@ func (j *Job) shortfall() money.Amount {
 	}
 	cost := j.Cost().Plus(j.flow.needsLater() / 2)
 	for _, c := range j.contracts {
-		cost = cost.Plus(c.Rate.Over(cmp.Or(j.measured(c.Seller), c.TaskTime)).Times(c.Open.Len()))
+		cost = cost.Plus(c.Rate.Over(c.takes()).Times(c.Open.Len()))
 	}
 	return cost - *j.policy.Budget
 }
@@ -296,7 +307,7 @@ func raised(budget, more money.Amount) money.Amount {
 // weighBudget proposes a higher budget for a job that cannot end within it, or not by its deadline.
 func (s *session) weighBudget() {
 	j, q := s.job, s.job.quote
-	if j.policy.Budget == nil {
+	if j.policy.Budget == nil || j.Goal == nil || s.allowance(j.User) < left(j.policy.Budget, j.Cost()) {
 		return
 	}
 	n := &counsel{Advice: advice.Advice{Cause: advice.Budget, Tasks: j.unstarted(), CostChange: j.shortfall()}, Placed: true}

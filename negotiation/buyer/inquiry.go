@@ -1,6 +1,7 @@
 package buyer
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"slices"
@@ -33,9 +34,14 @@ type Inquiry struct {
 	Took     time.Duration `msgpack:"took"`
 	Cost     money.Amount  `msgpack:"cost,omitempty"`
 	Rate     money.Amount  `msgpack:"rate,omitempty"`
+	// Since is the start of the first, by the site's clock.
+	Since time.Time `msgpack:"since"`
 	// Stopped is set once the site has given the step up. Again is the tasks that then run elsewhere, until one has shown who was at fault.
 	Stopped bool     `msgpack:"stopped,omitempty"`
 	Again   span.Set `msgpack:"again,omitempty"`
+
+	// alone is since when the site has been the only one to bid.
+	alone time.Time
 }
 
 // wary reports whether a site should stop if it fails everything: only if another could take over.
@@ -62,7 +68,7 @@ func (j *Job) underInquiry(site string, step *job.Step) bool {
 func (b *Buyer) resumeInquiries(j *Job) {
 	for _, q := range j.Inquiries {
 		if b.Clock.Set(&j.watch, j.Submitted); q.Stopped {
-			j.distrust(q.At, q.Site, q.finding())
+			j.bar(q.At, q)
 		}
 	}
 }
@@ -91,7 +97,7 @@ func (b *Buyer) suspect(now time.Time, c *contract, r *work.Result, retried bool
 	}
 	i := slices.IndexFunc(j.Inquiries, func(q *Inquiry) bool { return q.Step == c.Step && q.Site == c.Seller && q.Again.Empty() })
 	if i < 0 {
-		i, j.Inquiries = len(j.Inquiries), append(j.Inquiries, &Inquiry{Step: c.Step, Site: c.Seller, Exits: map[int]span.Set{}})
+		i, j.Inquiries = len(j.Inquiries), append(j.Inquiries, &Inquiry{Step: c.Step, Site: c.Seller, Since: r.Started})
 	}
 	q := j.Inquiries[i]
 	q.Failures, q.At, q.Took, q.Cost, q.Rate = q.Failures+1, now, max(q.Took, r.Took), c.agreed(c.Guess), c.Rate
@@ -106,20 +112,60 @@ func (b *Buyer) suspect(now time.Time, c *contract, r *work.Result, retried bool
 	return true
 }
 
-// vindicate takes a success.
-func (b *Buyer) vindicate(now time.Time, c *contract, task int) {
+// vindicate takes a success. That of a task from before a site's failures does not speak for the site.
+func (b *Buyer) vindicate(now time.Time, c *contract, r *work.Result) {
 	j := c.job
 	if c.Probe {
 		b.want(j)
 	}
+	cleared := !c.Period.From.Before(j.shunned[c.Seller].stopped)
+	if cleared {
+		delete(j.shunned, c.Seller)
+	}
 	for _, q := range slices.Clone(j.Inquiries) {
-		if q.Site == c.Seller && q.Step == c.Step {
+		if q.Site == c.Seller && q.Step == c.Step && cleared && (q.Failures < enough || r.Started.After(q.Since.Add(-time.Second))) {
 			b.dismiss(j, q)
-		} else if q.Again.Has(task) {
+		} else if q.Again.Has(r.Task) {
 			b.lessons.attempted(now, q.Site, false)
 			b.dismiss(j, q)
 		}
 	}
+}
+
+// stop notes that a site has given a step up, because of its failures.
+func (j *Job) stop(now time.Time, site string, step int) {
+	for _, q := range j.Inquiries {
+		if q.Site == site && q.Step == step && !q.Stopped {
+			q.Stopped = true
+			j.bar(now, q)
+		}
+	}
+}
+
+// bar keeps a job from an inquiry's site, even if no other bids.
+func (j *Job) bar(now time.Time, q *Inquiry) {
+	j.distrust(now, q.Site, q.finding())
+	s := j.shunned[q.Site]
+	s.stopped = now
+	j.shunned[q.Site] = s
+}
+
+// barred reports whether a site has been found to fail the job's tasks.
+func (j *Job) barred(now time.Time, site string) bool {
+	return j != nil && !j.shunned[site].stopped.IsZero() && now.Before(j.shunned[site].doubted)
+}
+
+// friendless reports whether no other site is to be expected to try the step of an inquiry.
+func (j *Job) friendless(now time.Time, q *Inquiry) bool {
+	const patience = 2 * time.Minute
+	other := func(a Answer) bool { return !j.barred(now, a.Site) && a.Site != q.Site }
+	quote := j.quoteFor(q.Step)
+	if len(quote.Bids) == 0 || slices.ContainsFunc(quote.Bids, other) {
+		q.alone = time.Time{}
+		return false
+	}
+	q.alone = cmp.Or(q.alone, now)
+	return now.Sub(q.alone) > patience || !slices.ContainsFunc(quote.Refusals, func(a Answer) bool { return other(a) && !a.Refusal.Final })
 }
 
 // dismiss ends an inquiry. The failures that it holds stand.
@@ -177,9 +223,8 @@ func (b *Buyer) judgeSite(now time.Time, j *Job, q *Inquiry) {
 			works = works || slices.ContainsFunc(b.runners(now, c), func(t laggard) bool { return t.ran > q.patience() })
 		}
 	}
-	if !q.Stopped && !here && q.Failures >= enough {
-		q.Stopped = true
-		j.distrust(now, q.Site, q.finding())
+	if !here && q.Failures >= enough {
+		j.stop(now, q.Site, q.Step)
 	}
 	pending, _ := j.Pending.split(j.layout.Tasks(q.Step))
 	stopped := 0
@@ -191,7 +236,7 @@ func (b *Buyer) judgeSite(now time.Time, j *Job, q *Inquiry) {
 	switch more := elsewhere || len(pending) > 0; {
 	case q.Stopped && works:
 		b.convict(now, j, q)
-	case q.Stopped && (!more || here || stopped >= enough || !j.reviewed.IsZero() && !b.wary(now, j, q.Step, q.Site)):
+	case q.Stopped && (!more && !here || stopped >= enough || !elsewhere && j.friendless(now, q)):
 		b.acquit(j)
 	case q.Stopped:
 		b.Clock.SetBy(&j.watch, now.Add(min(q.patience()/4, maxReview)))
@@ -234,9 +279,14 @@ func (b *Buyer) probe(now time.Time, j *Job, site string) {
 	}
 	b.Clock.SetBy(&j.watch, now.Add(min(max(now.Sub(s.probeAt), time.Second), maxReview)))
 	if j.openAt(site) > 0 {
-		// Until it has answered, the doubt lasts.
+		// Until it has answered the doubt lasts, but the job's end does not wait for its queue.
 		s.doubted = later(s.doubted, now.Add(2*maxReview))
 		j.shunned[site] = s
+		for _, c := range j.contracts {
+			if c.Probe && c.unstarted() > 0 && j.unstarted() <= enough {
+				b.recall(c, job.MaxTasks)
+			}
+		}
 		return
 	}
 	i := slices.IndexFunc(j.quote.Bids, func(a Answer) bool { return a.Site == site && a.Price <= j.Ceiling })
@@ -250,5 +300,5 @@ func (b *Buyer) probe(now time.Time, j *Job, site string) {
 	s.probeAt, s.probing = now.Add(maxReview), true
 	j.shunned[site] = s
 	b.recall(c, 1)
-	c.Leaving, c.why = &Passage{Site: a.Site, Route: a.Route, Price: a.Price, Awaited: 1, Probe: true}, nil
+	c.Leaving, c.why = &Passage{Site: a.Site, Route: a.Route, Price: a.Price, At: now, Awaited: 1, Probe: true}, nil
 }

@@ -73,7 +73,7 @@ type Job struct {
 	// Advice counts its advice, and Advised rises with every change to that.
 	Advice  int    `msgpack:"advice,omitempty"`
 	Advised uint64 `msgpack:"advised,omitempty"`
-	// Passages is the tasks that advice has sent somewhere, and Moved those that it has restarted for being slow.
+	// Passages is the tasks that advice has sent somewhere, and Moved those that it has restarted.
 	Passages []Passage `msgpack:"passages,omitempty"`
 	Moved    span.Set  `msgpack:"moved,omitempty"`
 	// Uneven is set once a task has been as slow at a second site, and Fallible once the command has failed at one.

@@ -7,6 +7,7 @@ import (
 
 	"github.com/souk/souk/market/advice"
 	"github.com/souk/souk/market/graph"
+	"github.com/souk/souk/market/job"
 	"github.com/souk/souk/market/money"
 	"github.com/souk/souk/market/schedule"
 	"github.com/souk/souk/market/span"
@@ -20,7 +21,8 @@ type Passage struct {
 	Site  string       `msgpack:"site"`
 	Route string       `msgpack:"route,omitempty"`
 	Price money.Amount `msgpack:"price,omitempty"`
-	// Tasks is those that have come back, and Awaited counts those that have not.
+	At    time.Time    `msgpack:"at"`
+	// Tasks is those that have come back. Those that were vacated are to follow, and so are Awaited of the others.
 	Tasks   span.Set `msgpack:"tasks,omitempty"`
 	Awaited int      `msgpack:"awaited,omitempty"`
 	// Probe is set if they only try whether the site works again.
@@ -47,9 +49,14 @@ func (b *Buyer) move(now time.Time, j *Job, n *counsel) (some bool) {
 		}
 		if waiting -= recalled; recalled > 0 {
 			b.recall(c, recalled)
+		} else if c.step().Throttle > 0 {
+			// Its waiting tasks would take the lanes that the move needs.
+			b.recall(c, job.MaxTasks)
+		}
+		if n.Cause == advice.Slowdown || !c.step().Checkpoint {
+			j.Moved = j.Moved.Union(running)
 		}
 		if n.Cause == advice.Slowdown {
-			j.Moved = j.Moved.Union(running)
 			for _, t := range b.runners(now, c) {
 				j.slowed[c.Seller] = max(j.slowed[c.Seller], t.ran)
 			}
@@ -57,11 +64,9 @@ func (b *Buyer) move(now time.Time, j *Job, n *counsel) (some bool) {
 		if c.Leaving == nil || c.Leaving.Site != n.To {
 			c.Leaving = &Passage{Site: n.To, Route: n.ToRoute}
 		}
-		c.Leaving.Price, c.Leaving.Awaited, c.why, some = n.Price, c.Leaving.Awaited+running.Len()+recalled, nil, true
+		c.Leaving.Price, c.Leaving.Awaited, c.why, some = n.Price, c.Leaving.Awaited+recalled, nil, true
+		c.Leaving.At = now
 		b.vacate(c, running)
-	}
-	if some && j.flow != nil {
-		j.Ceiling = max(j.Ceiling, n.Price)
 	}
 	return some
 }
@@ -104,12 +109,14 @@ func (b *Buyer) recallFor(now time.Time, c *contract, tasks int, timeChange time
 func (b *Buyer) returned(c *contract, tasks span.Set, w *why) {
 	j := c.job
 	if p := c.Leaving; p != nil && w == nil {
-		bound := tasks.First(p.Awaited)
-		p.Awaited, tasks = p.Awaited-bound.Len(), tasks.Minus(bound)
-		if last := len(j.Passages) - 1; last >= 0 && j.Passages[last].takes(Answer{Site: p.Site}) && p.Route == "" && !p.Probe && !j.Passages[last].Probe {
+		recalled := tasks.Minus(c.Vacated).First(p.Awaited)
+		bound := recalled.Union(tasks.Intersect(c.Vacated))
+		p.Awaited, tasks = p.Awaited-recalled.Len(), tasks.Minus(bound)
+		if last := len(j.Passages) - 1; last >= 0 && j.Passages[last].At.Equal(p.At) && j.Passages[last].Site == p.Site && j.Passages[last].Route == p.Route {
 			j.Passages[last].Tasks = j.Passages[last].Tasks.Union(bound)
 		} else if !bound.Empty() {
-			j.Passages = append(j.Passages, Passage{Site: p.Site, Route: p.Route, Price: p.Price, Tasks: bound, Probe: p.Probe})
+			j.Passages = append(j.Passages, *p)
+			j.Passages[last+1].Tasks = bound
 		}
 	}
 	if w = cmp.Or(w, c.why); w != nil && !tasks.Empty() {
@@ -175,8 +182,21 @@ func (b *Buyer) pass(now time.Time, j *Job, q Quote) {
 	j.Passages = nil
 }
 
-// pin holds a workflow's tasks that were sent somewhere to that place, until they have started.
-func (j *Job) pin(f *flow, p *schedule.Problem, sources []Answer) {
+// unpin leaves to the plan again the tasks that were sent to a site whose queue has since stalled.
+func (b *Buyer) unpin(now time.Time, j *Job, q Quote) {
+	for _, c := range j.contracts {
+		if !c.Pinned || c.Probe {
+			continue
+		}
+		if cause, _ := b.ailment(now, c, q); cause == advice.Queue || cause != "" && now.Sub(c.Period.From) > stayAway {
+			c.Pinned = false
+			b.amended.Add(c)
+		}
+	}
+}
+
+// pin holds a workflow's tasks that were sent somewhere to that place, until they have started, or for a while.
+func (j *Job) pin(now time.Time, f *flow, p *schedule.Problem, sources []Answer) {
 	j.Passages = slices.DeleteFunc(j.Passages, func(passage Passage) bool {
 		site, waiting := slices.IndexFunc(sources, passage.takes), false
 		for task := range passage.Tasks.All() {
@@ -184,6 +204,6 @@ func (j *Job) pin(f *flow, p *schedule.Problem, sources []Answer) {
 				p.Tasks[task], waiting = schedule.Task{State: schedule.Pinned, Site: int32(site)}, true
 			}
 		}
-		return !waiting
+		return !waiting || now.Sub(passage.At) > stayAway
 	})
 }

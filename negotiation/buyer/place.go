@@ -30,6 +30,8 @@ type shun struct {
 	probeAt time.Time
 	probes  int
 	probing bool
+	// stopped is when it gave up for failing tasks, if it did.
+	stopped time.Time
 }
 
 func (j *Job) shun(now time.Time, site, reason string) {
@@ -176,7 +178,8 @@ func (b *Buyer) place(now time.Time, j *Job, q Quote) (chosen Choice) {
 		return b.placeFlow(now, j, q)
 	}
 	b.pass(now, j, q)
-	q = q.avoiding(func(site string) bool { return b.unsound(now, j, site) })
+	b.unpin(now, j, q)
+	q = b.sound(now, j, q)
 	if b.testing(now, j, q) || j.policy.Plan == job.Ask {
 		return chosen
 	}

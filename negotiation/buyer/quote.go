@@ -148,8 +148,8 @@ func (q Quote) noOffer() string {
 	return "no site offers to run it: " + strings.Join(q.Reasons(), "; ")
 }
 
-// avoiding turns the bids of some sites into refusals, unless no bid would be left.
-func (q Quote) avoiding(avoid func(site string) bool) Quote {
+// without turns the bids of some sites into refusals.
+func (q Quote) without(avoid func(site string) bool) Quote {
 	if !slices.ContainsFunc(q.Bids, func(a Answer) bool { return avoid(a.Site) }) {
 		return q
 	}
@@ -162,10 +162,15 @@ func (q Quote) avoiding(avoid func(site string) bool) Quote {
 			others.Bids = append(others.Bids, a)
 		}
 	}
-	if len(others.Bids) == 0 {
-		return q
-	}
 	return others
+}
+
+// avoiding is without, unless no bid up to a price would be left.
+func (q Quote) avoiding(price money.Amount, avoid func(site string) bool) Quote {
+	if others := q.without(avoid); slices.ContainsFunc(others.Bids, func(a Answer) bool { return a.Price <= price }) {
+		return others
+	}
+	return q
 }
 
 // Menu returns the bids that a plan may use, and the plans over them.

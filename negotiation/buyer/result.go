@@ -51,6 +51,9 @@ func (b *Buyer) accept(now time.Time, c *contract, e *negotiation.Entry) {
 		if !b.doubt(c, e.Lacking) && e.Declined != "" {
 			j.shun(now, c.Seller, e.Declined)
 		}
+		if e.Failing {
+			j.stop(now, c.Seller, c.Step)
+		}
 	}
 	if lost := c.Open.Intersect(e.Lost); !lost.Empty() {
 		c.Open = c.Open.Minus(lost)
@@ -118,14 +121,13 @@ func (b *Buyer) result(now time.Time, c *contract, r work.Result) {
 	case r.OK():
 		b.lessons.attempted(now, c.Seller, true)
 		b.uneven(c, r.Task, took)
-		b.vindicate(now, c, r.Task)
+		b.vindicate(now, c, &r)
 		j.timed(c, took)
 		state = Done
 		j.Done++
 		tally.Done++
 		tally.Succeeded = tally.Succeeded.Add(took, 0)
 		tally.Recent.Observe(took)
-		delete(j.shunned, c.Seller)
 		b.mark(j, task, graph.Done)
 	case r.Outcome == work.Cancelled:
 		state = Cancelled

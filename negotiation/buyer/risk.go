@@ -7,6 +7,7 @@ import (
 
 	"github.com/souk/souk/availability"
 	"github.com/souk/souk/market/job"
+	"github.com/souk/souk/market/money"
 	"github.com/souk/souk/negotiation"
 )
 
@@ -54,9 +55,19 @@ func (b *Buyer) vet(now time.Time, r *round, a *Answer) {
 	}
 }
 
-// unsound reports whether a job, which may be nil, should use a site only if no other bids.
-func (b *Buyer) unsound(now time.Time, j *Job, site string) bool {
-	return b.failing(site) || j != nil && now.Before(j.shunned[site].doubted)
+func (j *Job) doubts(now time.Time, site string) bool {
+	return j != nil && now.Before(j.shunned[site].doubted)
+}
+
+// sound leaves out of a quote the sites that a job, which may be nil, should keep from. A site that has failed it is
+// left at any price, and one that only expects to fail for a price that the job stands by.
+func (b *Buyer) sound(now time.Time, j *Job, q Quote) Quote {
+	ceiling := money.Max
+	if j != nil && j.Goal != nil {
+		ceiling = j.Ceiling
+	}
+	return q.without(func(site string) bool { return j.barred(now, site) }).
+		avoiding(money.Max, func(site string) bool { return j.doubts(now, site) }).avoiding(ceiling, b.failing)
 }
 
 // Worsened tells the buyer that a site has lowered its availability.

@@ -169,10 +169,13 @@ func (b *Buyer) surveyed(now time.Time, r *round, f *flow) Quote {
 
 // usable returns the bids that a job, which may be nil, stands by. Tasks with nowhere else to go take any.
 func (b *Buyer) usable(now time.Time, j *Job, q Quote) []Answer {
-	if q = q.avoiding(func(site string) bool { return b.unsound(now, j, site) }); j == nil {
+	if q = b.sound(now, j, q); j == nil {
 		return q.Bids
 	}
-	if bids := slices.DeleteFunc(slices.Clone(q.Bids), func(a Answer) bool { return a.Price > j.Ceiling }); len(bids) > 0 && j.Goal != nil && q.policy.Plan == j.policy.Plan {
+	dear := func(a Answer) bool {
+		return a.Price > j.Ceiling && !slices.ContainsFunc(j.Passages, func(p Passage) bool { return p.takes(a) })
+	}
+	if bids := slices.DeleteFunc(slices.Clone(q.Bids), dear); len(bids) > 0 && j.Goal != nil && q.policy.Plan == j.policy.Plan {
 		return bids
 	}
 	return q.Bids
@@ -226,7 +229,7 @@ func (b *Buyer) problem(now time.Time, r *round, f *flow, s *survey) (p *schedul
 	}
 	if r.job != nil {
 		p.Tasks = r.job.progress(now, f, s)
-		r.job.pin(f, p, s.sources)
+		r.job.pin(now, f, p, s.sources)
 	}
 	return p, guessed
 }

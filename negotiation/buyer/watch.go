@@ -62,6 +62,18 @@ func (c *contract) expected() time.Duration {
 	return 0
 }
 
+// takes is how long a task of the contract is likely to take, or zero if only a guess could say.
+func (c *contract) takes() time.Duration {
+	f := c.job.flow
+	if f == nil {
+		return cmp.Or(c.job.measured(c.Seller), c.TaskTime)
+	}
+	if t, guessed := f.time(c.Step, c.step(), &Answer{Site: c.Seller}); !guessed {
+		return t
+	}
+	return c.TaskTime
+}
+
 // ranFor is how long a running task's attempt has taken so far.
 func (b *Buyer) ranFor(now time.Time, c *contract, r negotiation.Started) time.Duration {
 	var ahead time.Duration
@@ -78,7 +90,7 @@ type worry struct {
 	reason string
 	// tasks has those that would end last first.
 	tasks []laggard
-	// unsure is set if the tasks may just be long, so that only the user can tell whether a restart helps.
+	// unsure is set if the tasks themselves may be the cause, so that only the user can tell whether a restart helps.
 	unsure bool
 }
 
@@ -119,7 +131,7 @@ func (b *Buyer) worries(now time.Time, j *Job) (worries []worry) {
 		// Several late tasks at one site, while another has kept time, point at the site.
 		w := &worries[i]
 		elsewhere := j.paces[stepAt{w.Step, ""}].done > j.paces[stepAt{w.Step, w.Seller}].done
-		w.unsure = w.unsure && (overdue[w.Seller] < 2 || !elsewhere)
+		w.unsure = w.unsure && (w.cause != advice.Slowdown || overdue[w.Seller] < 2 || !elsewhere)
 	}
 	return worries
 }
@@ -144,9 +156,9 @@ func (b *Buyer) endangered(now time.Time, c *contract) worry {
 	if reason == "" && !announced {
 		return w
 	}
-	step, claim := c.step(), b.Reports[c.Seller].Load.Claim
-	claim.Announced = 0
-	takes := cmp.Or(c.job.measured(c.Seller), c.TaskTime)
+	step, takes, index := c.step(), c.takes(), b.Index(now, c.Seller)
+	index[availability.Announced] = 0
+	otherwiseFit := !index.Failing() && belowLevel(index, c.job.spec.Availability) == ""
 	for _, t := range b.runners(now, c) {
 		// Of a task that has outlived its time, or has none, all that is known is how long it has run.
 		known := takes > t.ran
@@ -157,7 +169,7 @@ func (b *Buyer) endangered(now time.Time, c *contract) worry {
 		switch {
 		case known && t.left < takes/20+moveTakes:
 			continue
-		case announced && known && t.left < downIn && claim == availability.Claim{}:
+		case announced && known && t.left < downIn && otherwiseFit:
 			continue
 		case reason == "" && (step.Checkpoint || !known || t.left < downIn):
 			continue
@@ -166,7 +178,7 @@ func (b *Buyer) endangered(now time.Time, c *contract) worry {
 		}
 		// A failure costs the wait until it is believed, and the work so far.
 		t.ends = t.left + time.Duration(risk*float64(b.lostAfter+t.ran+t.left))
-		w.tasks = append(w.tasks, t)
+		w.tasks, w.unsure = append(w.tasks, t), w.unsure || !step.Checkpoint && c.job.Moved.Has(t.number)
 	}
 	w.reason = cmp.Or(reason, "it goes down in "+job.FormatBrief(downIn))
 	return w
@@ -181,7 +193,10 @@ func (b *Buyer) slowed(now time.Time, c *contract) worry {
 	if expected == 0 || j.Uneven {
 		return w
 	}
-	tasks := slices.DeleteFunc(b.runners(now, c), func(t laggard) bool { return j.Moved.Has(t.number) })
+	tasks := slices.DeleteFunc(b.runners(now, c), func(t laggard) bool {
+		// One that was suspended has not run all that time.
+		return j.Moved.Has(t.number) || !c.Continued.IsZero() && t.ran-c.Carried[t.number] > now.Sub(c.Continued)
+	})
 	var oldest time.Duration
 	for _, t := range tasks {
 		oldest = max(oldest, t.ran)

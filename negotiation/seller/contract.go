@@ -380,7 +380,7 @@ func (s *Seller) waits(now time.Time, c *contract) string {
 		return "it is fetching the inputs"
 	case class == nil:
 		return "it cannot yet use its batch system"
-	case !c.demand.Ready && c.streak.failures >= streakPatience:
+	case !c.demand.Ready && c.terms.Wary && c.streak.long():
 		return "its last tasks failed, and it waits to see how the running ones do"
 	case !c.demand.Ready:
 		return "it keeps too many results that have not been collected"

@@ -11,7 +11,6 @@ import (
 	"github.com/souk/souk/market/money"
 	"github.com/souk/souk/market/plan"
 	"github.com/souk/souk/negotiation/buyer"
-	"github.com/souk/souk/negotiation/health"
 	"github.com/souk/souk/negotiation/seller"
 )
 
@@ -258,108 +257,70 @@ func TestADeadlineThatTheBudgetCannotMeetAsks(t *testing.T) {
 	laptop.finish(number, 105*time.Second)
 }
 
-func (h *host) probe(level float64) { h.user(func() { h.machine.Health.Machine.Probe = 1 - level }) }
-
-func TestAvailabilityIsAskedForAndWatched(t *testing.T) {
-	w, laptop := twins(t, 1, 2)
-	w.host("a").probe(0.9)
-	w.pass(5 * time.Second)
-	spec := timed(20)
-	spec.Availability = 0.99
-	number := laptop.begin(spec)
-	w.pass(25 * time.Second)
-	w.host("b").probe(0.95)
-	w.pass(time.Minute)
-	if v := laptop.view(number); v.Done != 6 || v.Sites["b"].Done != 6 || len(v.Quote.Refusals) != 3 {
-		t.Fatalf("with no site fit, %d tasks are done, at %v: %s", v.Done, v.Sites, v.Waits(laptop.members()))
-	}
-	w.host("a").probe(1)
-	laptop.finish(number, 80*time.Second)
-	laptop.only(advice.Used, advice.Availability, 14, "b", "a")
+func (w *world) takes(d time.Duration) {
+	w.behave = func(string, *run) (time.Duration, int) { return d, 0 }
 }
 
-func TestWhatMovesAheadOfAFailure(t *testing.T) {
-	for name, c := range map[string]struct {
-		checkpoint, noRequeue bool
-		after                 time.Duration
-		level                 float64
-		attempts              int
-	}{
-		"a checkpointing task":       {true, false, 30 * time.Minute, 0, 2},
-		"one that is about to end":   {true, false, 59 * time.Minute, 0, 1},
-		"a plain task":               {false, false, 30 * time.Minute, 0, 2},
-		"one that may not run twice": {false, true, 30 * time.Minute, 0, 1},
-		"not for a small risk":       {false, false, 30 * time.Minute, 0.98, 1},
-		"unless it can be saved":     {true, false, 30 * time.Minute, 0.98, 2},
-	} {
-		t.Run(name, func(t *testing.T) {
-			w, laptop := twins(t, 1, 2)
-			w.behave = func(string, *run) (time.Duration, int) { return time.Hour, 0 }
-			spec := array(1)
-			s := &spec.Steps[0]
-			spec.Availability, s.Checkpoint, s.NoRequeue, s.Estimate = 0.99, c.checkpoint, c.noRequeue, map[string]job.Seconds{"": 3600}
-			number := laptop.begin(spec)
-			w.pass(c.after)
-			w.host("a").probe(c.level)
-			within := time.Hour - c.after + 10*time.Second
-			if c.attempts == 2 && !c.checkpoint {
-				within += c.after
-			}
-			if laptop.finish(number, within); w.attempts() != c.attempts || len(laptop.advice()) != c.attempts-1 {
-				t.Errorf("it took %d attempts, with the advice %+v", w.attempts(), laptop.advice())
-			}
-		})
-	}
-}
-
-func TestDowntimeTakesOnlyTasksThatEndBeforeIt(t *testing.T) {
+func TestTimeSuspendedIsNotSlowness(t *testing.T) {
 	w, laptop := twins(t, 1, 2)
-	a := w.host("a")
-	a.user(func() { a.machine.Health.Announce(health.Downtime{From: w.now.Add(time.Hour), Until: w.now.Add(2 * time.Hour)}) })
-	a.crash()
-	a.up()
-	w.pass(10 * time.Second)
-	for estimate, bids := range map[job.Seconds]int{600: 2, 7200: 1} {
-		spec := array(1)
-		spec.Steps[0].Estimate = map[string]job.Seconds{"": estimate}
-		if q := laptop.quote(spec); len(q.Bids) != bids {
-			t.Errorf("a task of %v s has the bids %+v", estimate, q.Bids)
-		}
+	// The first attempt stands still for an hour.
+	w.behave = func(_ string, r *run) (time.Duration, int) {
+		return time.Duration(2-min(len(w.runs[r.taskID])-1, 1)) * time.Hour, 0
 	}
-	w.behave = func(string, *run) (time.Duration, int) { return 3 * time.Hour, 0 }
 	spec := array(1)
-	spec.Steps[0].Checkpoint = true
-	laptop.finish(laptop.begin(spec), 3*time.Hour+time.Minute)
-	if moved := laptop.only(advice.Used, advice.Availability, 1, "a", "b"); w.now.Sub(moved.At) < 2*time.Hour {
-		t.Errorf("the task moved at %s", moved.At)
+	spec.Steps[0].Estimate = map[string]job.Seconds{"a": 3600, "b": 3600}
+	number := laptop.begin(spec)
+	for _, on := range []bool{true, false} {
+		w.pass(map[bool]time.Duration{true: 50 * time.Minute, false: time.Hour}[on])
+		laptop.user(func() { _, _ = laptop.machine.Buyer.Suspend(w.now, laptop.job(number), on) })
+	}
+	if laptop.finish(number, 2*time.Hour); w.attempts() != 1 {
+		t.Errorf("it took %d attempts: %+v", w.attempts(), laptop.advice())
 	}
 }
 
-func TestOutagesAreRememberedSharedAndForgiven(t *testing.T) {
+func TestAThrottledTaskThatIsKilledToMoveDoesMove(t *testing.T) {
 	w, laptop := twins(t, 1, 2)
-	level := func(h *host) float64 { return h.machine.Buyer.Index(w.now, "a").Level() }
-	w.host("a").crash()
-	if w.pass(10 * time.Minute); level(laptop) != 0 {
-		t.Errorf("a site that is down has %v", level(laptop))
+	w.behave = func(site string, _ *run) (time.Duration, int) {
+		return map[string]time.Duration{"a": 3 * time.Minute, "b": time.Minute}[site], 0
 	}
-	w.host("a").up()
-	w.pass(10 * time.Second)
-	laptop.crash()
-	laptop.up()
-	newcomer := w.add("new", "none", 0, seller.Config{})
-	newcomer.up()
-	if w.pass(10 * time.Second); level(laptop) > 0.87 || level(laptop) < 0.7 || level(newcomer) > 0.9 {
-		t.Errorf("after the outage the site has %v, and for a newcomer %v", level(laptop), level(newcomer))
+	w.host("b").drain(true)
+	spec := array(20)
+	spec.Steps[0].Throttle, spec.Steps[0].Estimate = 2, map[string]job.Seconds{"a": 60, "b": 60}
+	number := laptop.begin(spec)
+	w.pass(time.Second)
+	w.host("b").drain(false)
+	laptop.awaitAdvice(advice.Used, 3*time.Minute)
+	if w.pass(20 * time.Second); w.running("b") == 0 {
+		v := laptop.finish(number, 3*time.Hour)
+		t.Errorf("no task moved at once; in the end a did %d and b %d in %d attempts, after %s: %+v", v.Sites["a"].Done, v.Sites["b"].Done, w.attempts(), v.Ended.Sub(v.Submitted), laptop.advice())
 	}
-	newcomer.cut = true
-	w.regroup()
+}
+
+func TestAUsersBudgetIsNotTheJobs(t *testing.T) {
+	w, h := annWorld(t, new(10*cent), 4)
+	spec := timed(100)
+	spec.User, spec.Budget = "ann", new(100*money.Credit)
+	spec.Steps[0].Estimate = nil
+	h.begin(spec)
 	w.pass(10 * time.Minute)
-	newcomer.cut = false
-	w.regroup()
-	if w.pass(10 * time.Second); newcomer.machine.Buyer.Index(w.now, "b").Level() < 0.999 {
-		t.Errorf("a node that was cut off blames another: %v", newcomer.machine.Buyer.Index(w.now, "b"))
+	if slices.ContainsFunc(h.advice(), func(a advice.Advice) bool { return a.State == advice.Proposed && a.Budget > 0 }) {
+		t.Errorf("a higher budget for the job would not help: %+v", h.advice())
 	}
-	if w.pass(24 * time.Hour); level(laptop) < 0.99 {
-		t.Errorf("a day later the site has %v", level(laptop))
+}
+
+func TestADeniedRestartIsNotProposedForAThirdSite(t *testing.T) {
+	w, laptop := twins(t, 1, 2)
+	w.add("c", "local", 2, seller.Config{}).up()
+	w.pass(10 * time.Second)
+	w.takes(30 * time.Minute)
+	spec := array(1)
+	spec.Steps[0].Estimate = map[string]job.Seconds{"": 600}
+	number := laptop.begin(spec)
+	if err := laptop.answer(laptop.awaitAdvice(advice.Proposed, time.Hour), false); err != nil {
+		t.Fatal(err)
+	}
+	if laptop.finish(number, time.Hour); len(laptop.advice()) > 1 {
+		t.Errorf("the user was asked again: %+v", laptop.advice())
 	}
 }

@@ -67,7 +67,7 @@ func TestASiteThatBreaksMidwayFailsNoTask(t *testing.T) {
 	}
 }
 
-func TestACommandsOwnFailuresRunOnce(t *testing.T) {
+func TestACommandsOwnFailuresStand(t *testing.T) {
 	for name, c := range map[string]struct {
 		fails        func(task int) bool
 		failed, more int
@@ -75,7 +75,7 @@ func TestACommandsOwnFailuresRunOnce(t *testing.T) {
 		"all":      {func(int) bool { return true }, 200, 0},
 		"one":      {func(task int) bool { return task == 7 }, 1, 0},
 		"every 2":  {func(task int) bool { return task%2 == 0 }, 100, 0},
-		"in a row": {func(task int) bool { return task < 40 }, 40, 12},
+		"in a row": {func(task int) bool { return task < 40 }, 40, 40},
 	} {
 		for _, p := range []string{plan.Cheapest, plan.Fastest} {
 			t.Run(name+" "+p, func(t *testing.T) {
@@ -205,4 +205,121 @@ func TestWithNoOtherSiteInReachTheUserDecides(t *testing.T) {
 		t.Fatalf("2 tasks have had %d attempts", w.attempts())
 	}
 	desk.finish(number, time.Minute)
+}
+
+func (h *host) ends(number uint64, within time.Duration) *buyer.View {
+	h.until(within, func() bool { return !h.view(number).Ended.IsZero() })
+	return h.view(number)
+}
+
+func (w *world) breaks(bad string, takes time.Duration) {
+	w.behave = func(site string, _ *run) (time.Duration, int) {
+		if site == bad {
+			return 5 * time.Millisecond, 127
+		}
+		return takes, 0
+	}
+}
+
+func TestAFailingSiteIsFoundOutThoughSitesHaveQueues(t *testing.T) {
+	for _, wait := range []time.Duration{time.Minute, 5 * time.Minute} {
+		t.Run(wait.String(), func(t *testing.T) {
+			w, laptop := fourSites(t, "slurm")
+			for _, h := range w.hosts {
+				h.queueWait = wait
+			}
+			w.breaks("site0", 10*time.Second)
+			spec := array(500)
+			spec.Plan = plan.Cheapest
+			if v := laptop.ends(laptop.begin(spec), time.Hour); v.Done != 500 {
+				t.Errorf("%d attempts gave %v", w.attempts(), v.Counts())
+			}
+		})
+	}
+}
+
+func TestASiteThatBreaksWhileOlderTasksRunFailsFew(t *testing.T) {
+	w, laptop := fourSites(t, "local")
+	breaks := w.now.Add(5 * time.Minute)
+	w.behave = func(site string, _ *run) (time.Duration, int) {
+		if site == "site0" && w.now.After(breaks) {
+			return 5 * time.Millisecond, 1
+		}
+		return time.Minute + w.upTo(20*time.Second), 0
+	}
+	spec := array(500)
+	spec.Plan = plan.Cheapest
+	if v := laptop.ends(laptop.begin(spec), 3*time.Hour); v.Done < 475 || w.attempts() > 525 {
+		t.Errorf("%d attempts gave %v", w.attempts(), v.Counts())
+	}
+}
+
+func TestAProbeInALongQueueDoesNotHoldUpTheJob(t *testing.T) {
+	w, laptop := fourSites(t, "slurm")
+	w.breaks("site0", 10*time.Second)
+	spec := array(500)
+	spec.Plan = plan.Cheapest
+	number := laptop.begin(spec)
+	w.pass(40 * time.Second)
+	w.host("site0").queueWait = 48 * time.Hour
+	if v := laptop.ends(number, 3*time.Hour); v.Ended.IsZero() {
+		t.Errorf("with three sites idle the job has %v: %s", v.Counts(), v.Waits(laptop.members()))
+	}
+}
+
+func TestATestJobAtALostSiteRunsElsewhere(t *testing.T) {
+	w, laptop := twins(t, 1, 2)
+	w.host("b").drain(true)
+	spec := array(10)
+	spec.TestJobs = 1
+	number := laptop.begin(spec)
+	w.pass(2 * time.Second)
+	w.host("a").cut = true
+	w.host("b").drain(false)
+	w.regroup()
+	laptop.finish(number, 3*time.Hour)
+}
+
+func TestAJobAtTheOnlyOtherSiteCanBeCancelledWhenThatIsGone(t *testing.T) {
+	w := newWorld(t, 1)
+	laptop, far := w.add("laptop", "none", 0, seller.Config{}), w.add("far", "local", 2, seller.Config{})
+	laptop.config.LostAfter = time.Minute
+	w.start()
+	number := laptop.begin(array(2))
+	w.pass(time.Second)
+	far.cut = true
+	w.regroup()
+	laptop.awaitAdvice(advice.Proposed, 5*time.Minute)
+	laptop.user(func() { laptop.machine.Buyer.Cancel(w.now, laptop.job(number), span.Range(0, 2), true) })
+	if v := laptop.ends(number, time.Hour); v.Ended.IsZero() && len(v.Proposals) == 0 {
+		t.Errorf("the job neither ends nor asks: %+v", laptop.advice())
+	}
+}
+
+func TestAnInquiryOutlivesAMomentOffline(t *testing.T) {
+	w, laptop := fourSites(t, "local")
+	w.breaks("site0", 10*time.Second)
+	spec := array(500)
+	spec.Plan = plan.Cheapest
+	number := laptop.begin(spec)
+	w.pass(1500 * time.Millisecond)
+	laptop.cut = true
+	w.regroup()
+	w.pass(10 * time.Second)
+	w.heal()
+	if v := laptop.ends(number, time.Hour); v.Done != 500 {
+		t.Errorf("%d attempts gave %v", w.attempts(), v.Counts())
+	}
+}
+
+func TestADefaultJobWithOneBadClusterOfTwo(t *testing.T) {
+	w := newWorld(t, 1)
+	laptop := w.add("laptop", "none", 0, seller.Config{})
+	w.add("a", "slurm", 8, seller.Config{}).queueWait = 30 * time.Second
+	w.add("b", "slurm", 8, seller.Config{}).queueWait = 3 * time.Minute
+	w.start()
+	w.breaks("a", time.Minute)
+	if v := laptop.ends(laptop.begin(array(200)), 2*time.Hour); v.Done != 200 {
+		t.Errorf("%d attempts gave %v", w.attempts(), v.Counts())
+	}
 }

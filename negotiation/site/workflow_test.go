@@ -334,7 +334,9 @@ func TestAnOpenJobTakesStepsUntilItIsClosed(t *testing.T) {
 func TestASuspendedJobStartsNothing(t *testing.T) {
 	w, laptop := threeSites(t)
 	number := laptop.begin(array(100))
-	suspend := func(on bool) { laptop.user(func() { _, _ = laptop.machine.Buyer.Suspend(laptop.job(number), on) }) }
+	suspend := func(on bool) {
+		laptop.user(func() { _, _ = laptop.machine.Buyer.Suspend(w.now, laptop.job(number), on) })
+	}
 	w.pass(time.Second)
 	suspend(true)
 	if w.pass(time.Hour); w.attempts() != 12 || laptop.view(number).State() != buyer.Suspended {

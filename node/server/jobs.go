@@ -38,7 +38,7 @@ func (s *Server) suspend(on bool) func(*http.Request) (api.Affected, error) {
 				return badRequest("only a whole job can be suspended or continued; write %s", j.ID)
 			}
 			out.Job = j.ID
-			out.Tasks, err = t.Buyer.Suspend(j, on)
+			out.Tasks, err = t.Buyer.Suspend(t.Now, j, on)
 			return err
 		})
 		return out, err
