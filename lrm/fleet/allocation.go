@@ -101,8 +101,12 @@ func (a *allocation) watch(first negotiation.Command, clash bool) bool {
 		a.notify(seller.News{Ended: true, Refused: true, Reason: err.Error()})
 		return !clash && !a.tried()
 	}
+	watcher := a.fleet.watcher
+	if a.shape.Own && !a.fleet.config.Local {
+		watcher = a.fleet.crowd
+	}
 	leave := a.fleet.disk.enter()
-	bell := a.fleet.watcher.Watch(a.dir.Events())
+	bell := watcher.Watch(a.dir.Events())
 	leave()
 	defer bell.Close()
 	var writing sync.WaitGroup
@@ -119,8 +123,8 @@ func (a *allocation) watch(first negotiation.Command, clash bool) bool {
 	return false
 }
 
-// await waits for anything to happen, and reports whether it was the bell. That rings at least once a second, which is
-// all the clock that fate needs.
+// await waits for anything to happen, and reports whether to read the journal. The bell and the listings are all the
+// clock that fate needs.
 func (a *allocation) await(bell *journal.Bell) (rung bool) {
 	var cancelled chan struct{}
 	if a.cancelling != nil && !a.cancelling.finished() {
@@ -131,6 +135,8 @@ func (a *allocation) await(bell *journal.Bell) (rung bool) {
 		rung = true
 	case l := <-a.listings:
 		a.fate.listed(l.asked, l.jobs)
+		// In a large crowd, the listing is the first to tell of a start or an end.
+		rung = a.fate.owner != agent || a.fate.over != "" || a.fate.omissions > 0
 	case s := <-a.answers:
 		a.fate.submitted(s.at, s.id, s.err)
 	case <-a.outbox.stopping:

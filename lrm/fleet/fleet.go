@@ -87,6 +87,8 @@ type Fleet struct {
 	stop    context.CancelFunc
 	workers sync.WaitGroup
 	watcher *journal.Watcher
+	// crowd watches the allocations of one task each, whose number only the cluster's size bounds.
+	crowd   *journal.Watcher
 	program *program
 	// environment is nil on a cluster, where each agent logs in on its own host.
 	environment *environment
@@ -133,7 +135,7 @@ func newAtPace(c Config, p pace) (*Fleet, error) {
 		return nil, fmt.Errorf("cannot find the program for agents: %w", err)
 	}
 	f.ctx, f.stop = context.WithCancel(context.Background())
-	f.config, f.watcher = c, journal.NewWatcher(c.Local)
+	f.config, f.watcher, f.crowd = c, journal.NewWatcher(c.Local), journal.NewCrowdWatcher()
 	if c.Local {
 		f.config.Poll = min(c.Poll, localPoll)
 		f.environment = &environment{fleet: f}

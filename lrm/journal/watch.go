@@ -20,6 +20,7 @@ const (
 // there is none to be had.
 type Watcher struct {
 	notices *fsnotify.Watcher
+	crowd   bool
 
 	mu    sync.Mutex
 	bells map[string]*Bell
@@ -61,7 +62,7 @@ func (w *Watcher) relay() {
 	}
 }
 
-// A Bell rings on C when its journal may have grown, and at least once a second.
+// A Bell rings on C when its journal may have grown, and except in a crowd at least once a second.
 type Bell struct {
 	C chan struct{}
 
@@ -121,7 +122,7 @@ func (b *Bell) pause() time.Duration {
 	if b.notified {
 		return slowestPoll
 	}
-	return min(max(time.Since(b.active)/quietShare, fastestPoll), slowestPoll)
+	return min(max(time.Since(b.active)/quietShare, fastestPoll), b.longestPause())
 }
 
 func (b *Bell) ring() {
