@@ -15,9 +15,12 @@ func signalled(sig syscall.Signal) int { return 128 + int(sig) }
 // doubt is how long a result waits. A batch system ends a job by signalling its processes one by one, srun's first,
 // so a task can die of that, or catch it and exit with any code, before the agent has its own signal. The wait is
 // longer where that is likely, or where it costs little beside the task's own time.
-func doubt(r *work.Result, setup *folder.Setup) time.Duration {
+func doubt(r *work.Result, setup *folder.Setup, oneStep bool) time.Duration {
 	const least, most = 100 * time.Millisecond, time.Second
 	switch {
+	case oneStep && r.Exit == 0:
+		// The agent is signalled in the same sweep as the task, and the whole allocation stands idle meanwhile.
+		return min(least+r.Took/500, most)
 	case r.Exit == signalled(syscall.SIGTERM), r.Exit == signalled(syscall.SIGKILL), setup.Shape.Own:
 		return most
 	case setup.Local, r.Exit == 0 && r.Took < showAfter:

@@ -23,8 +23,9 @@ type site struct {
 	env        login.Env
 	// gpus names the GPUs of a pilot as CUDA does.
 	gpus []string
-	// slurmJob is the real id of an Own allocation on Slurm.
+	// slurmJob is the real id of an Own allocation on Slurm, and oneHost is set if that has no other host.
 	slurmJob string
+	oneHost  bool
 	// nothing is every task's standard input.
 	nothing *os.File
 }
@@ -56,7 +57,7 @@ func newSite(ctx context.Context, setup folder.Setup, allocation login.Env) (s *
 		if len(setup.Env) > 0 {
 			s.env = s.env.With(ofJob...)
 		}
-		s.slurmJob = allocation.Get("SLURM_JOB_ID")
+		s.slurmJob, s.oneHost = allocation.Get("SLURM_JOB_ID"), allocation.Get("SLURM_JOB_NUM_NODES") == "1"
 		return s, nil
 	}
 	s.env = s.env.Without(ofJob.Has)

@@ -55,6 +55,14 @@ srun sh -c 'echo $SLURMD_NODENAME $SLURM_JOB_ID $SLURM_ARRAY_TASK_ID $API_TOKEN;
 		equal(t, n.result(lease, 1).Outcome, work.Lost)
 	})
 
+	t.Run("scancel of a task that then exits with 0", func(t *testing.T) {
+		n, id := submit(t, "souk-alone", work.Shape{Size: job.Resources{CPUs: 1}, Own: true})
+		lease := n.lease(sh("trap 'exit 0' TERM; sleep 300 & wait"))
+		n.await("the task to run", func() bool { return len(n.running) == 1 })
+		scancel(n, id)
+		equal(t, n.result(lease, 0).Outcome, work.Lost)
+	})
+
 	t.Run("scancel of a task's id and of its pilot", func(t *testing.T) {
 		n, id := submit(t, "souk-pilot", work.Shape{Size: job.Resources{CPUs: 8}})
 		n.output(n.lease(script("#!/bin/sh\n#SBATCH -c 1\nscancel $SLURM_JOB_ID; sleep 1\n")), 0)

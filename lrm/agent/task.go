@@ -226,7 +226,7 @@ func (t *task) await(tree *proc.Tree) (again bool) {
 		t.filing.take(func() { again = t.saved(began, ended) })
 	}
 	if !again && t.result.Outcome == work.Exited {
-		t.doubtUntil = ended.Add(doubt(&t.result, &t.setup))
+		t.doubtUntil = ended.Add(doubt(&t.result, &t.setup, t.site.oneHost && !t.lease.Step.Batch.Srun))
 	}
 	return again
 }
