@@ -245,7 +245,7 @@ func (q *Queue) fit(c *Class, p *partition, asked job.Resources, where string) s
 	if c.Own {
 		c.HostSlots = 1
 	}
-	if !q.local() && q.rules.MaxPilots > 0 {
+	if !q.local() && !c.Own && q.rules.MaxPilots > 0 {
 		c.Slots = min(c.Slots, q.rules.MaxPilots*c.HostSlots)
 	}
 	return ""

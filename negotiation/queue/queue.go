@@ -38,7 +38,8 @@ type Rules struct {
 	DefaultTime  time.Duration
 	// DefaultMemMB is for each core of a task that names no memory.
 	DefaultMemMB int
-	// MaxQueued and MaxPilots bound the waiting and all allocations; PilotCPUs and PilotTime bound each.
+	// MaxQueued bounds a class's waiting allocations, and MaxPilots all but those that run a task of their own. PilotCPUs
+	// and PilotTime bound each.
 	MaxQueued, MaxPilots, PilotCPUs int
 	PilotTime                       time.Duration
 	// Attributes goes into the site's report.
@@ -150,6 +151,8 @@ type partition struct {
 	kinds []kind
 	// sought is set while jobs that are not the site's allocations wait in it.
 	sought bool
+	// swept is set while more tasks wait for its shared pilots than those can run.
+	swept bool
 }
 
 type kind struct {

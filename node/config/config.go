@@ -87,7 +87,8 @@ type User struct {
 
 // Pilots limits the allocations that the node asks its LRM for.
 type Pilots struct {
-	// MaxQueued, 4 by default, is how many may wait, and Max, 100 by default, how many may exist.
+	// MaxQueued, 4 by default, is how many may wait, and Max, 100 by default, how many may exist beside those that run a
+	// task of their own.
 	MaxQueued, Max int
 	// MaxCPUs and MaxTime cap the size of each.
 	MaxCPUs int
