@@ -15,8 +15,9 @@ import (
 // they would start at once. Tasks that wait at other sites stand by, and take their turn at this gate too.
 //
 // The order is by impatience for each second of expected run time. A task that fits goes ahead of a more urgent one that
-// does not, unless it would cost that one more than it gains. Where other users compete, a place in the LRM's queue is
-// worth more than any order, and every task takes one, which it gives up only to a far more urgent one of ours.
+// does not, unless it would cost that one more than it gains. Where other users or a sweep's pilots compete, a place in
+// the LRM's queue is worth more than any order, and every task takes one, which it gives up only to a far more urgent
+// one of ours.
 
 const (
 	// Waiting adds to a task's impatience, at first barely, so that none starves: after ripe it has that of a task of
@@ -103,7 +104,7 @@ func (p *partition) gate(now time.Time, pilots []*Pilot) *gate {
 
 // contested reports whether a class's tasks should queue in the LRM, because holding them could not get them in.
 func (q *Queue) contested(now time.Time, p *partition, c *Class) bool {
-	return p.sought || len(p.others) > 0 || now.Sub(q.misled) < remember || c.Need.CPUs > p.idle+p.ours.CPUs || c.Need.GPUs > 0
+	return p.sought || len(p.others) > 0 || p.swept || now.Sub(q.misled) < remember || c.Need.CPUs > p.idle+p.ours.CPUs || c.Need.GPUs > 0
 }
 
 // when is the expected seconds until so many cores are free.
@@ -190,131 +191,4 @@ func (p *Pilot) Speculative() bool { return p.suitor != nil && p.suitor.Standby 
 // overdue reports whether the LRM has long had room for an allocation, and has not started it.
 func (q *Queue) overdue(now time.Time, p *Pilot) bool {
 	return !p.Live() && !p.due.IsZero() && now.Sub(p.due) > 5*q.startLag(now)
-}
-
-// Verdict is what the gate has decided.
-type Verdict struct {
-	Start, Retire []*Pilot
-	// Call is the demands that stand by and should come now.
-	Call []*Demand
-}
-
-// admit runs the gate for the claims that need allocations of their own, and for those that stand by.
-func (q *Queue) admit(now time.Time, line []*claim, standing []*Demand, pilots []*Pilot) (v Verdict) {
-	var suitors []*suitor
-	for _, c := range line {
-		suitors = append(suitors, q.suitor(now, c.Demand, c.left))
-	}
-	for _, d := range standing {
-		if !q.yields(d.Class) {
-			suitors = append(suitors, q.suitor(now, d, d.Held))
-		}
-	}
-	for _, p := range pilots {
-		if !p.Shape.Own || p.Closed {
-			continue
-		}
-		i := slices.IndexFunc(suitors, func(s *suitor) bool { return s.Job == p.Job && s.Class.Key == p.Class && len(s.pilots) < s.left })
-		if i < 0 {
-			if v.Retire = append(v.Retire, p); q.overdue(now, p) {
-				q.misled = now
-			}
-		} else {
-			suitors[i].pilots, p.suitor = append(suitors[i].pilots, p), suitors[i].Demand
-		}
-	}
-	slices.SortStableFunc(suitors, func(a, b *suitor) int { return cmp.Compare(b.index, a.index) })
-	for _, p := range q.partitions {
-		if p.blocked, p.kept = nil, 0; slices.ContainsFunc(suitors, func(s *suitor) bool { return s.Class.Partition == p.Name }) {
-			pilots = q.letIn(now, p, suitors, pilots, &v)
-		}
-	}
-	return v
-}
-
-func (q *Queue) letIn(now time.Time, p *partition, suitors []*suitor, pilots []*Pilot, v *Verdict) []*Pilot {
-	g := p.gate(now, pilots)
-	// It is nil at the site's limits, where idle cores are no reason to call a task.
-	allocation := func(s *suitor) *Pilot { return q.pilotFor(now, &gap{class: s.Class, slots: 1, spread: 1}, pilots) }
-	submit := func(s *suitor) bool {
-		pilot := allocation(s)
-		if pilot != nil {
-			pilot.Job, pilot.suitor = s.Job, s.Demand
-			q.noteDue(now, pilot, pilots)
-			q.relieve(now, s.Demand)
-			v.Start, s.pilots, pilots = append(v.Start, pilot), append(s.pilots, pilot), append(slices.Clip(pilots), pilot)
-		} else if old := q.inTheWay(now, s.Class, pilots); old != nil && !s.Standby && !slices.Contains(v.Retire, old) {
-			v.Retire = append(v.Retire, old)
-		}
-		return pilot != nil
-	}
-	// Cores that were kept for a task stay its own, both while it is on its way and when it has come.
-	for _, s := range suitors {
-		if s.Class.Partition == p.Name && now.Sub(s.Called) < CallPatience && len(s.pilots) == 0 && (s.Standby || submit(s)) {
-			g.take(s)
-			if s.Standby {
-				p.kept += s.Class.Need.CPUs
-			}
-		}
-	}
-	for _, s := range suitors {
-		if s.Class.Partition != p.Name || s.Standby && now.Sub(s.Called) < CallPatience {
-			continue
-		}
-		switch {
-		case s.Standby && slices.ContainsFunc(s.pilots, (*Pilot).Live):
-			v.Call = append(v.Call, s.Demand)
-		case q.contested(now, p, s.Class):
-			for len(s.pilots) < s.left && (!s.Standby || len(s.pilots) == 0) && submit(s) {
-				// An allocation that the LRM may refuse again is no reason to withdraw others.
-				if b := q.setbacks[s.Class.Key]; len(s.pilots) == 1 && (b == nil || b.failures == 0) {
-					q.overtake(now, p, s, pilots, v)
-				}
-			}
-		case s.Standby && len(s.pilots) == 0 && g.admits(s) && allocation(s) != nil:
-			g.take(s)
-			v.Call, p.kept = append(v.Call, s.Demand), p.kept+s.Class.Need.CPUs
-			continue
-		case !s.Standby:
-			for len(s.pilots) < s.left && g.admits(s) && submit(s) {
-				g.take(s)
-			}
-		}
-		s.Stuck = len(s.pilots) < s.left || slices.ContainsFunc(s.pilots, func(p *Pilot) bool {
-			return !p.Live() && p.due.IsZero() || q.overdue(now, p)
-		})
-		if s.Stuck && len(g.blocked) < heeded && s.Class.Need.CPUs > g.free && !q.contested(now, p, s.Class) {
-			g.blocked = append(g.blocked, s)
-		}
-	}
-	p.blocked = g.blocked
-	return pilots
-}
-
-// overtake withdraws the allocations that would keep a much more urgent task waiting; they are asked for again at once.
-// One with another user's job behind it would lose the time that it has queued, so it yields only for a far larger gain.
-func (q *Queue) overtake(now time.Time, p *partition, s *suitor, pilots []*Pilot, v *Verdict) {
-	// Ahead counts ours that have another user's job behind them, which are the oldest.
-	ahead, ours := 0, 0
-	for _, b := range p.Waiting {
-		if q.ours(b.Name) {
-			ours++
-		} else {
-			ahead = ours
-		}
-	}
-	for _, r := range pilots {
-		if r.Live() || r.Closed || r.Partition != p.Name {
-			continue
-		}
-		if ahead--; r.suitor == nil || !r.due.IsZero() || slices.Contains(v.Start, r) || slices.Contains(v.Retire, r) {
-			continue
-		}
-		o := q.suitor(now, r.suitor, 1)
-		gain := s.impatience * o.mean * float64(o.Class.Need.CPUs) / float64(p.size.CPUs)
-		loss := o.impatience * (now.Sub(r.Queued.At).Seconds() + s.mean)
-		if 2*o.index < s.index && (ahead < 0 || gain > 4*loss) {
-			v.Retire = append(v.Retire, r)
-		}
-	}
 }

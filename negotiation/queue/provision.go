@@ -38,6 +38,11 @@ func (q *Queue) Provision(now time.Time, demands, standing []*Demand, pilots []*
 		// After a restart nothing is known to be wanted yet, and what waits in the LRM must keep its place.
 		return Verdict{}
 	}
+	for _, p := range q.partitions {
+		// Such pilots are replaced one by one as they end, so a wide task that was held would never find its cores free.
+		p.swept = slices.ContainsFunc(shared, func(c *claim) bool { return c.Class.Partition == p.Name && !c.Class.spare() }) &&
+			slices.ContainsFunc(pilots, func(o *Pilot) bool { return o.Partition == p.Name && o.Live() && !o.Shape.Own })
+	}
 	v := q.admit(now, own, standing, pilots)
 	if len(v.Start) > 0 {
 		pilots = slices.Concat(pilots, v.Start)
@@ -154,9 +159,7 @@ func (q *Queue) pilotFor(now time.Time, g *gap, pilots []*Pilot) *Pilot {
 			waiting++
 		}
 	}
-	s := q.setbacks[c.Key]
-	if waiting >= cmp.Or(q.rules.MaxQueued, math.MaxInt) || len(pilots) >= cmp.Or(q.rules.MaxPilots, math.MaxInt) ||
-		waiting > 0 && s != nil && s.failures > 0 {
+	if waiting >= cmp.Or(q.rules.MaxQueued, math.MaxInt) || waiting > 0 && q.failing(c) || q.atLimit(c, pilots) {
 		return nil
 	}
 	slots = min(slots, c.Slots-useful, c.allowance(pilots).Holds(c.Need))
@@ -174,7 +177,7 @@ func (q *Queue) pilotFor(now time.Time, g *gap, pilots []*Pilot) *Pilot {
 	p := &Pilot{Shape: c.Shape, Partition: c.Partition, Class: c.Key}
 	busy := time.Duration(min(g.work/float64(min(g.spread, c.Slots)), maxBusy.Seconds()) * float64(time.Second))
 	p.Shape.Time = pilotTime(c, busy)
-	if s != nil && now.Sub(s.at) < remember {
+	if s := q.setbacks[c.Key]; s != nil && now.Sub(s.at) < remember {
 		if p.shrunk = s.shrunk; p.shrunk > 0 {
 			slots = max(slots/4, 1)
 		}
@@ -186,6 +189,37 @@ func (q *Queue) pilotFor(now time.Time, g *gap, pilots []*Pilot) *Pilot {
 	p.Queued.At, p.Queued.Arrival = now, part.arrival(p.Shape.Size.CPUs, p.Shape.Time)
 	p.Queued.Bound = q.Waits.Bound(p.Queued.Arrival)
 	return p
+}
+
+// underWay reports whether an allocation runs the one task that it is for. The site's cores bound those, not MaxPilots.
+func (p *Pilot) underWay() bool { return p.Shape.Own && p.Live() }
+
+// atLimit reports whether MaxPilots allows a class no further allocation. The gate is served first, so it must leave a
+// tenth of the limit, or a long line at it would shut out all tasks that share pilots.
+func (q *Queue) atLimit(c *Class, pilots []*Pilot) bool {
+	own, shared := 0, 0
+	for _, p := range pilots {
+		if !p.Shape.Own {
+			shared++
+		} else if !p.underWay() {
+			own++
+		}
+	}
+	if c.Own {
+		shared = max(shared, q.rules.MaxPilots/10)
+	}
+	return q.rules.MaxPilots > 0 && own+shared >= q.rules.MaxPilots
+}
+
+// overbooked reports whether tasks that are at other sites hold half of MaxPilots. The rest is for those that are here.
+func (q *Queue) overbooked(pilots []*Pilot) bool {
+	copies := 0
+	for _, p := range pilots {
+		if p.Speculative() {
+			copies++
+		}
+	}
+	return q.rules.MaxPilots > 0 && 2*copies >= q.rules.MaxPilots
 }
 
 // A pilot asks for time to start tasks during at least minBusy and at most maxBusy; longer ones backfill badly.
@@ -237,11 +271,12 @@ func (p *partition) idleSlots(c *Class, pilots []*Pilot) int {
 
 // inTheWay returns a pilot that has had its turn, if a class has none only because of the site's limits.
 func (q *Queue) inTheWay(now time.Time, c *Class, pilots []*Pilot) *Pilot {
-	if q.Blocked(now, c) != "" || slices.ContainsFunc(pilots, func(p *Pilot) bool { return p.Closed || q.takes(p, c, now) }) {
+	leavesOrServes := func(p *Pilot) bool { return p.Closed && !p.underWay() || q.takes(p, c, now) }
+	if q.Blocked(now, c) != "" || slices.ContainsFunc(pilots, leavesOrServes) {
 		return nil
 	}
 	for _, p := range pilots {
-		if p.Live() && now.Sub(p.Began) > minBusy && (!c.spare() || p.Shape.RunAs == c.RunAs) {
+		if p.Live() && !p.Shape.Own && now.Sub(p.Began) > minBusy && (!c.spare() || p.Shape.RunAs == c.RunAs) {
 			return p
 		}
 	}
