@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/souk/souk/availability/forecast"
+	"github.com/souk/souk/market/job"
 	"github.com/souk/souk/negotiation"
 	"github.com/souk/souk/negotiation/queue"
 )
@@ -30,7 +31,22 @@ func (j *Job) standsBy() bool {
 // bindsLate reports whether a lone waiting task is better left to its standbys than moved on a forecast.
 func (j *Job) bindsLate() bool {
 	direct := !slices.ContainsFunc(j.contracts, func(c *contract) bool { return c.Route != "" })
-	return len(j.standing.sites) > 0 || j.standsBy() && direct && j.stuck() == nil
+	// Only a subcontractor's offer cannot be stood by for.
+	resold := slices.ContainsFunc(j.quote.Bids, func(a Answer) bool { return a.Route != "" })
+	return len(j.standing.sites) > 0 || j.standsBy() && direct && (j.stuck() == nil || !resold)
+}
+
+// foresee returns how long a task of a step may run. An array's own tasks say more than its user's earlier ones. J is
+// nil for a job that does not exist yet.
+func (b *Buyer) foresee(user string, j *Job, step *job.Step) forecast.Sketch {
+	if j != nil && j.flow == nil {
+		for _, tally := range j.Sites {
+			if tally.Done > 0 {
+				return forecast.Exactly(j.measured("")).Sketch()
+			}
+		}
+	}
+	return b.lessons.foresee(user, step)
 }
 
 // stuck returns a contract whose tasks cannot start where they are.
@@ -46,13 +62,13 @@ func (j *Job) stuck() *contract {
 // standBy brings a job's standbys up to date, and with afresh repeats them.
 func (b *Buyer) standBy(now time.Time, j *Job, afresh bool) {
 	s := &j.standing
-	if s.caller != nil && now.Sub(s.called) < queue.CallPatience || !j.standsBy() {
+	if s.caller != nil && now.Sub(s.called) < queue.CallPatience {
 		return
 	}
 	s.caller = nil
 	var sites []string
 	delete(b.stuck[j.User], j.Number)
-	if c := j.stuck(); c != nil {
+	if c := j.stuck(); c != nil && j.standsBy() {
 		if b.stuck[j.User] == nil {
 			b.stuck[j.User] = map[uint64]*Job{}
 		}
@@ -80,9 +96,10 @@ func (b *Buyer) foreseeAgain(now time.Time, user string) {
 			delete(b.stuck[user], number)
 			continue
 		}
-		sketch := b.lessons.foresee(user, c.step())
+		sketch := b.foresee(user, j, c.step())
 		index := func(s forecast.Sketch) float64 { return s.Impatience() / s.Over(0) }
-		if change := index(sketch) / index(j.standing.told); change > 2 || change < 0.5 {
+		// What sites were told is not stored, so after a restart there is nothing to compare with.
+		if change := index(sketch) / index(j.standing.told); len(j.standing.told) == 0 || change > 2 || change < 0.5 {
 			j.standing.told = sketch
 			b.amend(c)
 			b.standBy(now, j, true)
@@ -108,8 +125,12 @@ func (b *Buyer) Call(now time.Time, site string, ref negotiation.JobRef) {
 		b.Out.Send(site, negotiation.Message{StandDown: &ref})
 		return
 	}
+	if j.standing.caller != nil {
+		// The other sites have been stood down, so this is the caller again, and it must go on keeping the cores.
+		return
+	}
 	i := slices.IndexFunc(j.quote.Bids, func(a Answer) bool { return a.source() == source{site: site} })
-	if c, s := j.stuck(), &j.standing; c != nil && i >= 0 && s.caller == nil {
+	if c, s := j.stuck(), &j.standing; c != nil && i >= 0 {
 		s.caller, s.called = &j.quote.Bids[i], now
 		b.recall(c, 1)
 		b.standDown(j, []string{site})

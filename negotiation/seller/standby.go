@@ -57,9 +57,26 @@ func (s *Seller) dismiss(buyer, job string) *standby {
 	return b
 }
 
-// standing returns the demands that stand by. One that did not come when it was called is dropped.
+// dismissAll removes the standbys that match.
+func (s *Seller) dismissAll(match func(*standby) bool) {
+	s.standbys = slices.DeleteFunc(s.standbys, match)
+}
+
+// estranged reports whether a standby's buyer has left the grid.
+func (s *Seller) estranged(b *standby) bool {
+	_, member := s.Owners[b.buyer]
+	return !member && b.buyer != s.Site
+}
+
+// turnAway drops the standby, if any, whose allocation came to nothing. Its buyer offers it again in due course.
+func (s *Seller) turnAway(p *queue.Pilot) {
+	s.dismissAll(func(b *standby) bool { return b.Job == p.Job })
+}
+
+// standing returns the demands that stand by. One that did not come when it was called is dropped, and so are all while
+// the site would decline them.
 func (s *Seller) standing(now time.Time) (demands []*queue.Demand) {
-	s.standbys = slices.DeleteFunc(s.standbys, func(b *standby) bool { return !now.Before(b.expires) })
+	s.dismissAll(func(b *standby) bool { return !now.Before(b.expires) || s.Trouble != "" })
 	for _, b := range s.standbys {
 		demands = append(demands, &b.Demand)
 	}
