@@ -187,7 +187,7 @@ func (b *Buyer) order(now time.Time, c *contract) {
 			Urgency: c.Urgency, Follows: c.Follows, Wary: c.Wary,
 		}
 		if step := c.step(); step.Batch.Own {
-			j.standing.told = b.lessons.foresee(j.User, step)
+			j.standing.told = b.foresee(j.User, j, step)
 			o.Award.Forecast, o.Award.Age = j.standing.told, j.age(now)
 		}
 		if o.Award.SetPeriod(now, c.Period); c.Route != "" {

@@ -167,7 +167,7 @@ func (b *Buyer) request(now time.Time, number uint64, spec *job.Spec, p *policy.
 		r.Estimate = b.lessons.expect(spec.User, of)
 	}
 	if of.Batch.Own {
-		r.Forecast, r.Age = b.lessons.foresee(spec.User, of), j.age(now)
+		r.Forecast, r.Age = b.foresee(spec.User, j, of), j.age(now)
 	}
 	return r
 }

@@ -236,6 +236,7 @@ func (s *Seller) end(now time.Time, a *allocation, n News) {
 			reason = "its allocation ended before it could run a task: " + reason
 		}
 		s.queue.Failed(now, &a.Pilot, reason, n.Refused, s.pilots())
+		s.turnAway(&a.Pilot)
 	}
 }
 

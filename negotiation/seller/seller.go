@@ -124,6 +124,7 @@ func (s *Seller) Reached(buyer string) {
 
 // MembersChanged stops the work of buyers that have left the grid.
 func (s *Seller) MembersChanged() {
+	s.dismissAll(s.estranged)
 	for _, c := range s.line {
 		if s.Gone(&c.Entry) {
 			s.disown(c)
@@ -138,7 +139,7 @@ func (s *Seller) Reconsider(owner string, terms bool) {
 	if !terms {
 		return
 	}
-	s.standbys = slices.DeleteFunc(s.standbys, func(b *standby) bool { return s.Owners[b.buyer] == owner })
+	s.dismissAll(func(b *standby) bool { return s.Owners[b.buyer] == owner })
 	accounts := []string{s.desk.Agreements[owner].Terms.RunAs}
 	for _, c := range s.line {
 		if c.Entry.Owner == owner {
