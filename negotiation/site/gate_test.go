@@ -8,7 +8,10 @@ import (
 	"github.com/souk/souk/availability"
 	"github.com/souk/souk/market/job"
 	"github.com/souk/souk/market/plan"
+	"github.com/souk/souk/negotiation"
+	"github.com/souk/souk/negotiation/queue"
 	"github.com/souk/souk/negotiation/seller"
+	"github.com/souk/souk/store/codec"
 )
 
 // batchJob is one task in an allocation of its own.
@@ -16,6 +19,19 @@ func batchJob(command string, cores int) job.Spec {
 	return job.Spec{Name: command, Steps: []job.Step{{
 		Command: []string{command}, Need: job.Resources{CPUs: cores}, Time: 3000, Batch: job.Batch{NTasks: cores, Own: true},
 	}}}
+}
+
+// batchArray is tasks of one core, each in an allocation of its own.
+func batchArray(tasks int) job.Spec {
+	spec := array(tasks)
+	spec.Steps[0].Batch.Own, spec.Steps[0].Time = true, 3000
+	return spec
+}
+
+// among makes a site one where other users' jobs wait, and where an allocation takes so long to start.
+func (h *host) among(wait time.Duration) *host {
+	h.queueWait, h.waiting = wait, []availability.Booking{{Name: "someone's", CPUs: h.cores, Time: time.Minute}}
+	return h
 }
 
 // lasting makes each job, in order of submission, run for so many seconds.
@@ -127,8 +143,7 @@ func TestWhatWasLearntOutlivesARestart(t *testing.T) {
 
 func TestInAQueueOfOtherUsersAShortJobOvertakesOurLongOne(t *testing.T) {
 	w := newWorld(t, 1)
-	h := w.add("h", "slurm", 4, seller.Config{})
-	h.queueWait, h.waiting = 10*time.Minute, []availability.Booking{{Name: "someone's", CPUs: 4, Time: time.Minute}}
+	h := w.add("h", "slurm", 4, seller.Config{}).among(10 * time.Minute)
 	w.lasting(2000, 5)
 	w.start()
 	long, short := batchJob("long", 4), batchJob("short", 4)
@@ -171,8 +186,8 @@ func TestAnOldSweepDoesNotShutOutAnotherUser(t *testing.T) {
 	laptop, h := w.add("laptop", "none", 0, seller.Config{}), w.add("h", "slurm", 2, seller.Config{})
 	w.behave = func(string, *run) (time.Duration, int) { return 40 * time.Minute, 0 }
 	w.start()
-	sweep, small := array(200), batchJob("small", 1)
-	sweep.Steps[0].Batch.Own, sweep.Steps[0].Time, small.Steps[0].Estimate = true, 3000, map[string]job.Seconds{"": 600}
+	sweep, small := batchArray(200), batchJob("small", 1)
+	small.Steps[0].Estimate = map[string]job.Seconds{"": 600}
 	h.begin(sweep)
 	w.pass(30 * time.Hour)
 	laptop.finish(laptop.begin(small), 90*time.Minute)
@@ -192,8 +207,8 @@ func TestAStuckArrayFillsASiteThatComesFree(t *testing.T) {
 		laptop.begin(filler)
 	}
 	w.pass(5 * time.Second)
-	sweep := array(16)
-	sweep.Steps[0].Batch.Own, sweep.Steps[0].Time, sweep.Plan = true, 3000, plan.Fastest
+	sweep := batchArray(16)
+	sweep.Plan = plan.Fastest
 	laptop.finish(laptop.begin(sweep), 1700*time.Second)
 }
 
@@ -201,7 +216,7 @@ func TestASiteAtItsLimitCallsNoTask(t *testing.T) {
 	w := newWorld(t, 1)
 	laptop := w.add("laptop", "none", 0, seller.Config{})
 	for _, name := range []string{"a", "b"} {
-		w.add(name, "slurm", 8, seller.Config{}).config.Rules.MaxPilots = 1
+		w.add(name, "slurm", 8, seller.Config{}).config.Rules.CPUs = 1
 	}
 	w.lasting(600, 600, 10)
 	w.start()
@@ -218,4 +233,128 @@ func TestASiteAtItsLimitCallsNoTask(t *testing.T) {
 		t.Errorf("with both sites full, the contracts went from %s to %s", before, after)
 	}
 	laptop.finish(last, 10*time.Minute)
+}
+
+func TestAStandbyThatTheLRMRefusesIsDropped(t *testing.T) {
+	w := newWorld(t, 1)
+	a := w.add("a", "slurm", 4, seller.Config{}).among(20 * time.Minute)
+	b := w.add("b", "slurm", 4, seller.Config{}).among(time.Hour)
+	b.waiting[0].Time, b.refusal = time.Hour, "invalid account"
+	w.start()
+	a.finish(a.begin(batchJob("job", 4)), 21*time.Minute)
+	// The buyer repeats a standby once, when it first reviews the job.
+	if b.submits == 0 || b.submits > 2 {
+		t.Errorf("the site that refuses was asked for %d allocations", b.submits)
+	}
+}
+
+func TestAnIdleSiteThatRefusesDoesNotCostAJobItsPlace(t *testing.T) {
+	w := newWorld(t, 1)
+	a := w.add("a", "slurm", 4, seller.Config{}).among(2 * time.Hour)
+	w.add("b", "slurm", 4, seller.Config{}).refusal = "invalid account"
+	w.start()
+	if a.finish(a.begin(batchJob("job", 4)), 125*time.Minute); a.submits != 1 {
+		t.Errorf("the job joined the queue %d times", a.submits)
+	}
+}
+
+func TestTheStandbyOfAFormerMemberLeavesTheQueue(t *testing.T) {
+	w := newWorld(t, 1)
+	a := w.add("a", "slurm", 4, seller.Config{}).among(time.Hour)
+	b := w.add("b", "slurm", 4, seller.Config{}).among(time.Hour)
+	b.waiting[0].Time = time.Hour
+	w.start()
+	a.begin(batchJob("job", 4))
+	w.pass(time.Minute)
+	before := len(b.agents)
+	a.owner = ""
+	a.crash()
+	if w.pass(10 * time.Second); before != 1 || len(b.agents) != 0 {
+		t.Errorf("the site queued %d allocations, and then %d", before, len(b.agents))
+	}
+}
+
+func TestAStandbyCarriesTheArraysOwnTaskTime(t *testing.T) {
+	w := newWorld(t, 1)
+	a := w.add("a", "slurm", 1, seller.Config{})
+	b := w.add("b", "slurm", 1, seller.Config{})
+	w.lasting(2900, 20)
+	w.start()
+	filler := batchJob("filler", 1)
+	filler.Sites = []string{"b"}
+	a.begin(filler)
+	w.pass(5 * time.Second)
+	var told float64
+	w.overhear = func(_, to int, data []byte) {
+		var m negotiation.Message
+		if codec.Decode(data, &m) == nil && m.Standby != nil && w.hosts[to] == b {
+			told = m.Standby.Forecast.Over(0)
+		}
+	}
+	a.begin(batchArray(8))
+	w.pass(15 * time.Second)
+	guessed := told
+	if w.pass(30 * time.Second); guessed < 100 || told < 19 || told > 21 {
+		t.Errorf("tasks of 20 s stood by as of %.0f s, and as of %.0f s once one had ended", guessed, told)
+	}
+}
+
+func TestTheLimitOnPilotsLeavesOutTasksThatRunInTheirOwn(t *testing.T) {
+	w := newWorld(t, 1)
+	h := w.add("h", "slurm", 40, seller.Config{Rules: queue.Rules{MaxPilots: 3}})
+	w.lasting(600)
+	w.check = func() {
+		waiting := 0
+		for _, a := range h.agents {
+			if !a.alive && !a.ended {
+				waiting++
+			}
+		}
+		if waiting > 3 {
+			t.Fatalf("%d allocations wait", waiting)
+		}
+	}
+	w.start()
+	h.finish(h.begin(batchArray(40)), 11*time.Minute)
+}
+
+func TestALongLineAtTheGateLeavesRoomForPilots(t *testing.T) {
+	w := newWorld(t, 1)
+	h := w.add("h", "slurm", 64, seller.Config{Rules: queue.Rules{MaxPilots: 10}}).among(10 * time.Minute)
+	w.start()
+	h.begin(batchArray(100))
+	w.pass(time.Minute)
+	h.finish(h.begin(array(1)), 11*time.Minute)
+}
+
+func TestStandbysLeaveRoomForTasksThatAreHere(t *testing.T) {
+	w := newWorld(t, 1)
+	a := w.add("a", "slurm", 64, seller.Config{}).among(time.Hour)
+	b := w.add("b", "slurm", 64, seller.Config{Rules: queue.Rules{MaxPilots: 4}}).among(10 * time.Minute)
+	b.waiting[0].Time = time.Hour
+	w.start()
+	for range 6 {
+		a.begin(batchJob("elsewhere", 1))
+	}
+	w.pass(time.Minute)
+	if len(b.agents) != 2 {
+		t.Errorf("%d allocations wait for standbys", len(b.agents))
+	}
+	here := batchJob("here", 1)
+	here.Here = true
+	b.finish(b.begin(here), 11*time.Minute)
+}
+
+func TestAWideJobDoesNotStarveBehindASweepsPilots(t *testing.T) {
+	w := newWorld(t, 1)
+	h := w.add("h", "slurm", 4, seller.Config{Rules: queue.Rules{PilotCPUs: 1}})
+	w.behave = func(string, *run) (time.Duration, int) { return time.Minute + w.upTo(time.Minute), 0 }
+	w.start()
+	h.begin(array(1000))
+	w.pass(5 * time.Minute)
+	before := h.submits
+	// This model of an LRM starts whatever it is given, so the test can only see that the job gets a place in its queue.
+	if h.finish(h.begin(batchJob("wide", 4)), 3*time.Minute); h.submits != before+1 {
+		t.Errorf("the site asked for %d more allocations", h.submits-before)
+	}
 }
