@@ -67,6 +67,10 @@ func (q *Queue) suitor(now time.Time, d *Demand, left int) *suitor {
 	if r, ok := q.relieved[d.User]; ok && !d.Since.Before(r.since) {
 		waited = min(waited, now.Sub(r.at)+ripe/2)
 	}
+	return aged(d, left, waited)
+}
+
+func aged(d *Demand, left int, waited time.Duration) *suitor {
 	sketch, age := d.sketch(), float64(waited)/float64(ripe)
 	s := &suitor{Demand: d, left: left, impatience: sketch.Impatience() + age*age*age*age/100, mean: sketch.Over(0)}
 	s.index = s.impatience / s.mean

@@ -186,7 +186,8 @@ func (t *sitting) overtake(s *suitor) {
 		if ahead--; r.suitor == nil || !r.due.IsZero() || slices.Contains(v.Start, r) || slices.Contains(v.Retire, r) {
 			continue
 		}
-		o := q.suitor(now, r.suitor, 1)
+		// It counts with its whole age. Relief shifts with every submit, and tasks would withdraw each other without end.
+		o := aged(r.suitor, 1, max(now.Sub(r.suitor.Since), 0))
 		gain := s.impatience * o.mean * float64(o.Class.Need.CPUs) / float64(p.size.CPUs)
 		loss := o.impatience * (now.Sub(r.Queued.At).Seconds() + s.mean)
 		if 2*o.index < s.index && (ahead < 0 || gain > 4*loss) {

@@ -358,3 +358,31 @@ func TestAWideJobDoesNotStarveBehindASweepsPilots(t *testing.T) {
 		t.Errorf("the site asked for %d more allocations", h.submits-before)
 	}
 }
+
+func TestOldJobsDoNotOvertakeEachOtherInCircles(t *testing.T) {
+	w := newWorld(t, 1)
+	laptop, h := w.add("laptop", "none", 0, seller.Config{}), w.add("h", "slurm", 4, seller.Config{}).among(24*time.Hour)
+	w.check = func() {
+		if h.submits > 20 {
+			t.Fatalf("3 jobs took %d allocations", h.submits)
+		}
+	}
+	begin := func(at *host, seconds job.Seconds, then time.Duration) {
+		spec := batchJob("job", 4)
+		spec.Steps[0].Estimate = map[string]job.Seconds{"": seconds}
+		at.begin(spec)
+		w.pass(then)
+	}
+	w.start()
+	begin(h, 2900, 150*time.Minute)
+	begin(h, 2900, 630*time.Minute)
+	begin(laptop, 1000, time.Minute)
+	// The oldest job joins the queue anew, and outranks the others only until that relieves it of its age.
+	for _, on := range []bool{true, false} {
+		h.user(func() { _, _ = h.machine.Buyer.Suspend(h.job(1), on) })
+		w.pass(time.Minute)
+	}
+	if h.submits <= 4 || len(h.agents) != 3 {
+		t.Errorf("%d allocations were asked for, and %d wait", h.submits, len(h.agents))
+	}
+}
