@@ -29,7 +29,7 @@ func smallWorkload(seed uint64) (jobs []loggedJob) {
 
 // BenchmarkLiveAgainstSimulated runs a workload through two nodes beside real Slurm clusters, and through souk sim.
 func BenchmarkLiveAgainstSimulated(b *testing.B) {
-	for seed := range uint64(3) {
+	for seed := range uint64(6) {
 		b.Run(fmt.Sprint(seed+1), func(b *testing.B) {
 			for b.Loop() {
 				jobs := smallWorkload(seed + 1)
