@@ -55,8 +55,12 @@ func liveResponse(b *testing.B, jobs []loggedJob) (mean float64) {
 			"--", "sh", "-c", "sleep $RUN", fmt.Sprint("program", j.program))
 	}
 	for i, j := range jobs {
-		sites[j.home].Souk("wait", ids[i])
+		// A long job that short ones pass may wait beyond the patience that a command is given.
 		s := sites[j.home].Status(ids[i])
+		for ; s.Ended == nil; s = sites[j.home].Status(ids[i]) {
+			time.Sleep(5 * time.Second)
+		}
+		sites[j.home].Souk("wait", ids[i])
 		mean += s.Ended.Sub(s.Submitted).Seconds() / float64(len(jobs))
 	}
 	return mean
