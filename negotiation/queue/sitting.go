@@ -75,7 +75,7 @@ func (q *Queue) letIn(now time.Time, p *partition, suitors []*suitor, pilots []*
 			t.hold(s)
 		}
 	}
-	p.blocked = t.gate.blocked
+	p.blocked = t.blocked
 	return t.all
 }
 
@@ -127,8 +127,8 @@ func (t *sitting) hold(s *suitor) {
 	for !s.Standby && len(s.pilots) < s.left && t.admits(s) && t.submit(s) != nil {
 		t.take(s)
 	}
-	if s.Stuck = t.stuck(s); s.Stuck && len(t.gate.blocked) < heeded && s.Class.Need.CPUs > t.free {
-		t.gate.blocked = append(t.gate.blocked, s)
+	if s.Stuck = t.stuck(s); s.Stuck && len(t.blocked) < heeded && s.Class.Need.CPUs > t.free {
+		t.blocked = append(t.blocked, s)
 	}
 }
 
