@@ -379,7 +379,7 @@ func TestOldJobsDoNotOvertakeEachOtherInCircles(t *testing.T) {
 	begin(laptop, 1000, time.Minute)
 	// The oldest job joins the queue anew, and outranks the others only until that relieves it of its age.
 	for _, on := range []bool{true, false} {
-		h.user(func() { _, _ = h.machine.Buyer.Suspend(h.job(1), on) })
+		h.user(func() { _, _ = h.machine.Buyer.Suspend(w.now, h.job(1), on) })
 		w.pass(time.Minute)
 	}
 	if h.submits <= 4 || len(h.agents) != 3 {
