@@ -5,30 +5,11 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
-	"slices"
 	"testing"
 	"time"
 
 	"github.com/souk/souk/test/grid"
 )
-
-// pair is a node that only submits, and another with two slots.
-func pair(b *testing.B) (buyer, seller *grid.Node) {
-	seller = grid.Up(b, "seller", "--lrm", "local", "--cpus", "2")
-	buyer = seller.Invite("buyer", "--lrm", "none")
-	buyer.AwaitPeers(2)
-	return buyer, seller
-}
-
-func timed(do func()) time.Duration {
-	began := time.Now()
-	do()
-	return time.Since(began)
-}
-
-func median[T float64 | time.Duration](values []T) T {
-	return slices.Sorted(slices.Values(values))[len(values)/2]
-}
 
 // BenchmarkTaskRate times `souk run` from its start to its exit, each round on fresh nodes and followed by Parsl on the
 // same work. It reports medians. Parsl needs root and micromamba; see peers/task-rate.
@@ -36,8 +17,8 @@ func BenchmarkTaskRate(b *testing.B) {
 	const tasks = 5000
 	var ours, theirs []float64
 	for b.Loop() {
-		buyer, seller := pair(b)
-		ours = append(ours, tasks/timed(func() { buyer.Souk("run", "-a", fmt.Sprint("1-", tasks), "--", "/bin/true") }).Seconds())
+		buyer, seller := grid.Pair(b, 2)
+		ours = append(ours, tasks/grid.Timed(func() { buyer.Souk("run", "-a", fmt.Sprint("1-", tasks), "--", "/bin/true") }).Seconds())
 		if done := buyer.Status("last").Sites["seller"]; done != tasks {
 			b.Fatalf("the seller did %d tasks", done)
 		}
@@ -54,28 +35,28 @@ func BenchmarkTaskRate(b *testing.B) {
 		}
 		theirs = append(theirs, peer.Rate)
 	}
-	b.ReportMetric(median(ours), "souk-tasks/s")
-	b.ReportMetric(median(theirs), "parsl-tasks/s")
-	b.ReportMetric(median(ours)/median(theirs), "x-parsl")
+	b.ReportMetric(grid.Median(ours), "souk-tasks/s")
+	b.ReportMetric(grid.Median(theirs), "parsl-tasks/s")
+	b.ReportMetric(grid.Median(ours)/grid.Median(theirs), "x-parsl")
 }
 
 // BenchmarkOneTask times `souk run -- /bin/true` across two nodes: the first, which starts an agent, and later ones.
 func BenchmarkOneTask(b *testing.B) {
-	buyer, _ := pair(b)
+	buyer, _ := grid.Pair(b, 2)
 	time.Sleep(time.Second) // A node that has just started is still reading its login files.
 	run := func() { buyer.Souk("run", "--", "/bin/true") }
-	first := timed(run)
+	first := grid.Timed(run)
 	var later []time.Duration
 	for b.Loop() {
-		later = append(later, timed(run))
+		later = append(later, grid.Timed(run))
 	}
 	b.ReportMetric(first.Seconds()*1000, "first-ms")
-	b.ReportMetric(median(later).Seconds()*1000, "median-ms")
+	b.ReportMetric(grid.Median(later).Seconds()*1000, "median-ms")
 }
 
 // BenchmarkIdleNode reports the resident memory of a seller with one peer, after ten idle seconds.
 func BenchmarkIdleNode(b *testing.B) {
-	_, seller := pair(b)
+	_, seller := grid.Pair(b, 2)
 	for b.Loop() {
 		time.Sleep(10 * time.Second)
 	}

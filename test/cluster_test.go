@@ -178,12 +178,12 @@ func BenchmarkSlurmArray(b *testing.B) {
 				c := clusters.Slurm(b, clusters.SlurmConf("MaxArraySize=5001"))
 				site := beside(b, "site", c).Up()
 				indexes := fmt.Sprint("1-", tasks)
-				ours = append(ours, timed(func() { site.Souk("run", "-a", indexes, "--", "/bin/true") }))
+				ours = append(ours, grid.Timed(func() { site.Souk("run", "-a", indexes, "--", "/bin/true") }))
 				submissions = max(submissions, len(c.Jobs(b, clusters.Researcher)))
 				drained := func() bool { return c.Run(b, "squeue", "-h", "-o", "%i") == "" }
 				grid.Await(b, "the pilots to leave", drained)
 				site.Souk("down")
-				theirs = append(theirs, timed(func() {
+				theirs = append(theirs, grid.Timed(func() {
 					// With --wait, sbatch would add its own pauses between polls.
 					c.Run(b, append(site.Prefix, "sbatch", "--array", indexes, "-o", "/dev/null", "--wrap", "/bin/true")...)
 					for !drained() {
@@ -191,9 +191,9 @@ func BenchmarkSlurmArray(b *testing.B) {
 					}
 				}))
 			}
-			b.ReportMetric(median(ours).Seconds(), "souk-s")
-			b.ReportMetric(median(theirs).Seconds(), "sbatch-s")
-			b.ReportMetric(float64(median(theirs))/float64(median(ours)), "x-sooner")
+			b.ReportMetric(grid.Median(ours).Seconds(), "souk-s")
+			b.ReportMetric(grid.Median(theirs).Seconds(), "sbatch-s")
+			b.ReportMetric(float64(grid.Median(theirs))/float64(grid.Median(ours)), "x-sooner")
 			b.ReportMetric(float64(submissions), "submissions")
 		})
 	}
