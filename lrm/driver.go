@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/souk/souk/availability"
+	"github.com/souk/souk/negotiation"
 	"github.com/souk/souk/negotiation/work"
 )
 
@@ -45,9 +46,16 @@ type Reserver interface {
 	Release(ctx context.Context, tag work.Tag) error
 }
 
+// ReservationLister is a Reserver whose LRM shows everybody's reservations.
+type ReservationLister interface {
+	Reservations(ctx context.Context) ([]negotiation.Reservation, error)
+}
+
 // Errors that callers tell apart.
 var (
-	ErrRefused    = errors.New("the batch system refused")
+	ErrRefused = errors.New("the batch system refused")
+	// ErrTaken goes with ErrRefused if a reservation could be had at another time.
+	ErrTaken      = errors.New("the cores are taken at that time")
 	ErrNoForecast = errors.New("the batch system gives no start time")
 )
 
@@ -68,10 +76,12 @@ const LogFile = "lrm.log"
 
 // Reservation is cores at a fixed time.
 type Reservation struct {
-	Tag    work.Tag
-	Start  time.Time
-	Length time.Duration
-	CPUs   int
+	Tag         work.Tag
+	Start       time.Time
+	Length      time.Duration
+	CPUs, MemMB int
+	// Spread lets the cores lie on several hosts.
+	Spread bool
 	Place  work.Place
 }
 

@@ -1,6 +1,7 @@
 package oar
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -8,20 +9,19 @@ import (
 
 	"github.com/souk/souk/lrm"
 	"github.com/souk/souk/lrm/command"
+	"github.com/souk/souk/negotiation"
 	"github.com/souk/souk/negotiation/work"
 )
 
 // inner is the type of a job that runs in a container.
 func inner(container string) string { return "inner=" + container }
 
-// Reserve implements lrm.Reserver. A reservation is a container job at a fixed time, with cores on any hosts.
+// Reserve implements lrm.Reserver. A reservation is a container job at a fixed time.
 func (d *Driver) Reserve(ctx context.Context, r lrm.Reservation) (string, error) {
 	if err := command.CheckReservation(r); err != nil {
 		return "", err
 	}
-	shape := command.ShapeOf(r)
-	shape.NTasks = r.CPUs
-	args, err := d.options(ctx, shape)
+	args, err := d.options(ctx, command.ShapeOf(r))
 	if err != nil {
 		return "", err
 	}
@@ -41,7 +41,21 @@ func (d *Driver) Reserve(ctx context.Context, r lrm.Reservation) (string, error)
 	// OAR counts the length from the start, even if that has passed.
 	start := command.StartOf(r, 0).Format(time.DateTime)
 	args = slices.Concat(d.args, args, []string{"-n", string(r.Tag), "-d", "/", "-t", "container", "-r", start})
-	return judge.Queue(ctx, d.run.With("TZ=UTC"), command.Call{Name: "oarsub", Args: args}, jobID)
+	id, err := judge.Queue(ctx, d.run.With("TZ=UTC"), command.Call{Name: "oarsub", Args: args}, jobID)
+	return id, command.TakenIf(err, "--> KO")
+}
+
+// Reservations implements lrm.ReservationLister. Those that have begun are running jobs, and are left out.
+func (d *Driver) Reservations(ctx context.Context) (all []negotiation.Reservation, err error) {
+	jobs, err := d.jobs(ctx, "--sql", "reservation = 'Scheduled' AND state = 'Waiting'")
+	for _, j := range jobs {
+		start := j.StartTime.Time()
+		all = append(all, negotiation.Reservation{
+			Name: cmp.Or(string(j.Name), string(j.ID)), Start: start, End: start.Add(time.Duration(j.Walltime.Int()) * time.Second),
+			CPUs: command.Number(command.Last(estimate, j.Message)),
+		})
+	}
+	return all, err
 }
 
 // Release implements lrm.Reserver.

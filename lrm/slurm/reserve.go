@@ -3,11 +3,13 @@ package slurm
 import (
 	"context"
 	"fmt"
+	"regexp"
 	"strings"
 	"time"
 
 	"github.com/souk/souk/lrm"
 	"github.com/souk/souk/lrm/command"
+	"github.com/souk/souk/negotiation"
 	"github.com/souk/souk/negotiation/work"
 )
 
@@ -22,6 +24,25 @@ func (d *Driver) Reserve(ctx context.Context, r lrm.Reservation) (string, error)
 	} else if found {
 		return string(r.Tag), nil
 	}
+	if r.Spread {
+		return d.create(ctx, r)
+	}
+	id, err := d.create(ctx, r, "NodeCnt=1")
+	if err != nil {
+		return "", err
+	}
+	// Slurm 22.05 also keeps the cores that it tried on hosts with too few, unless it is told the host.
+	out, _ := d.show(ctx, string(r.Tag))
+	if m := reservationLine.FindStringSubmatch(out); m != nil && command.Number(m[5]) > r.CPUs {
+		if err := d.Release(ctx, r.Tag); err != nil {
+			return "", err
+		}
+		return d.create(ctx, r, "Nodes="+m[4])
+	}
+	return id, nil
+}
+
+func (d *Driver) create(ctx context.Context, r lrm.Reservation, hosts ...string) (string, error) {
 	user, err := d.run.User(ctx)
 	if err != nil {
 		return "", err
@@ -34,6 +55,7 @@ func (d *Driver) Reserve(ctx context.Context, r lrm.Reservation) (string, error)
 		"create", "reservation", "ReservationName=" + string(r.Tag), "Users=" + user, "StartTime=" + start,
 		fmt.Sprintf("Duration=%d", minutes(r.Length)), fmt.Sprintf("TRES=cpu=%d", r.CPUs),
 	}
+	args = append(args, hosts...)
 	if r.Place.Partition != "" {
 		args = append(args, "PartitionName="+r.Place.Partition)
 	}
@@ -47,11 +69,27 @@ func (d *Driver) Reserve(ctx context.Context, r lrm.Reservation) (string, error)
 	case command.Said(err, "Invalid user id", "Access/permission denied"):
 		return "", command.Refuse("Slurm lets only its operators make reservations, and %s is not one (%v)", user, err)
 	}
-	return "", judge.Explain(out, err)
+	return "", command.TakenIf(judge.Explain(out, err), "nodes are busy", "node configuration is not available", "overlaps")
+}
+
+var reservationLine = regexp.MustCompile(`(?m)^ReservationName=(.+?) StartTime=(\d+) EndTime=(\d+) .*? Nodes=(\S*) .*?CoreCnt=(\d+) .*? TRES=(?:cpu=(\d+))?`)
+
+func (d *Driver) show(ctx context.Context, names ...string) (string, error) {
+	return d.run.With("SLURM_TIME_FORMAT=%s").Ask(ctx, "scontrol", append([]string{"--oneliner", "show", "reservation"}, names...)...)
+}
+
+// Reservations implements lrm.ReservationLister.
+func (d *Driver) Reservations(ctx context.Context) (all []negotiation.Reservation, err error) {
+	out, err := d.show(ctx)
+	for _, m := range reservationLine.FindAllStringSubmatch(out, -1) {
+		cores := max(command.Number(m[5]), command.Number(m[6]))
+		all = append(all, negotiation.Reservation{Name: m[1], Start: command.Value(m[2]).Time(), End: command.Value(m[3]).Time(), CPUs: cores})
+	}
+	return all, err
 }
 
 func (d *Driver) reserved(ctx context.Context, tag work.Tag) (bool, error) {
-	out, err := d.run.Ask(ctx, "scontrol", "show", "reservation", string(tag))
+	out, err := d.show(ctx, string(tag))
 	return err == nil && strings.Contains(out, "ReservationName="), command.Unless(err, string(tag)+" not found")
 }
 

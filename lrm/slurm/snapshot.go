@@ -106,7 +106,7 @@ func addHost(c *command.Census, row []string) {
 		return // A partition without hosts.
 	}
 	h := availability.Host{
-		Name: row[4], Down: down.MatchString(row[5]),
+		Name: row[4], Down: down.MatchString(row[5]), Reserved: row[5] == "reserved",
 		CPUs: command.Number(cpus[3]), FreeCPUs: command.Number(cpus[1]), MemMB: command.Number(row[7]),
 	}
 	h.GPUs, h.GPUType = gpus(row[8])
