@@ -35,6 +35,8 @@ type Host struct {
 	FreeGPUs int
 	GPUType  string
 	Down     bool
+	// Reserved is set if it is Down only because a reservation has it.
+	Reserved bool
 }
 
 // Booking is one job of the batch system.

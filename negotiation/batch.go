@@ -19,6 +19,8 @@ type Batch struct {
 	Messages []Envelope
 	Fetches  []Fetch
 	Commands []Command
+	// Reservings are for the batch system, in order. The caller answers each one, once.
+	Reservings []Reserving
 	// Ended lists the jobs that have just ended.
 	Ended []uint64
 	// Advised is the advice that is new or has changed its state.

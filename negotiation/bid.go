@@ -89,6 +89,9 @@ type Offer struct {
 	Rate  money.Amount `msgpack:"rate,omitempty"`
 	// Ignores names options of the step that have no effect at this site.
 	Ignores string `msgpack:"ignores,omitempty"`
+	// Calendar answers a preview. Guaranteed, if set, is a time within which a reservation sees all the tasks end.
+	Calendar   *Calendar     `msgpack:"calendar,omitempty"`
+	Guaranteed time.Duration `msgpack:"guaranteed,omitempty"`
 	// Load describes the source, as its report would.
 	Load *availability.Load `msgpack:"load,omitempty"`
 }

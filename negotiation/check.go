@@ -19,6 +19,7 @@ import (
 func (m *Message) Check() error {
 	if m.Request != nil && !m.Request.sound() || m.Bid != nil && !m.Bid.sound() || m.Order != nil && !m.Order.sound() ||
 		m.Statement != nil && !m.Statement.sound() || m.Standing != nil && !m.Standing.sound() || m.Standby != nil && (!m.Standby.sound() || !amount(m.Standby.Rate)) ||
+		!m.Hold.sound() || !m.Held.sound() ||
 		len(m.Catalog) > MaxCopies || slices.ContainsFunc(m.Catalog, func(c Copy) bool { return c.Check() != nil }) {
 		return errors.New("a message has a value out of range")
 	}
@@ -59,7 +60,7 @@ func (b *Bid) sound() bool {
 }
 
 func (o *Offer) sound() bool {
-	if !count(o.Holding) || !text(o.Source) || !text(o.Route) || !text(o.Ignores) {
+	if !count(o.Holding) || !text(o.Source) || !text(o.Route) || !text(o.Ignores) || !o.Calendar.sound() || !duration(o.Guaranteed) {
 		return false
 	}
 	if o.Refusal != nil {

@@ -43,6 +43,9 @@ type Message struct {
 	StandDown *JobRef  `msgpack:"stand_down,omitempty"`
 	Call      *JobRef  `msgpack:"call,omitempty"`
 	Catalog   []Copy   `msgpack:"catalog,omitempty"`
+	// Hold and Held are the two positions in a booking.
+	Hold *Hold `msgpack:"hold,omitempty"`
+	Held *Held `msgpack:"held,omitempty"`
 }
 
 // JobRef names a job at a given buyer.

@@ -15,7 +15,7 @@ import (
 
 // actor returns the function that carries out each batch once it is on disk.
 func (n *node) actor(ctx context.Context) func(engine.Turn, *negotiation.Batch) {
-	first := true
+	first, reserve := true, n.reserver(ctx)
 	return func(t engine.Turn, b *negotiation.Batch) {
 		for _, c := range b.Commands {
 			n.fleet.Do(c)
@@ -24,6 +24,7 @@ func (n *node) actor(ctx context.Context) func(engine.Turn, *negotiation.Batch) 
 			n.fleet.Sweep(t.Seller.Tags())
 		}
 		first = false
+		reserve(b.Reservings)
 		for _, f := range b.Fetches {
 			go n.fetch(ctx, f)
 		}

@@ -53,7 +53,7 @@ func (b batchSystem) terms(name string, c config.Config) site.Config {
 		MaxQueued: c.Pilots.MaxQueued, MaxPilots: c.Pilots.Max, PilotCPUs: c.Pilots.MaxCPUs, PilotTime: c.Pilots.MaxTime,
 	}
 	return site.Config{
-		Config:      seller.Config{Price: c.Price, GPUPrice: c.GPUPrice, Private: b.private, Rules: rules},
+		Config:      seller.Config{Price: c.Price, GPUPrice: c.GPUPrice, Private: b.private, Rules: rules, Booking: b.booking(c)},
 		Subcontract: subcontract.Config{On: c.Subcontract && !b.private, Margin: c.Margin}, Users: usersOf(c), LostAfter: c.LostAfter,
 		Whereabouts: fmt.Sprintf("lrm: %s, work_dir: %q and guest_dir: %q", b.Name, c.WorkDir, c.GuestDir),
 	}

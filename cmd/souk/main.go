@@ -94,6 +94,11 @@ func (c *cli) root() *cobra.Command {
 		c.retry(),
 		c.rm(),
 	)
+	group(root, "Reserving cores:",
+		c.reserve(),
+		c.reservations(),
+		c.release(),
+	)
 	group(root, "Sites:",
 		c.demo(),
 		c.upCommand(),

@@ -126,7 +126,7 @@ func writeBids(w io.Writer, q api.Quote) {
 			if b.Guessed {
 				took += "?"
 			}
-			t.row(b.Site, number(b.Slots), starts, took, b.Price, b.TaskCost, mark(b.Subcontracted, "subcontracted"))
+			t.row(b.Site, number(b.Slots), starts, took, b.Price, b.TaskCost, strings.TrimSpace(mark(b.Subcontracted, "subcontracted")+" "+mark(b.Deadline != "", "deadline "+b.Deadline)))
 		}
 		t.end()
 	}

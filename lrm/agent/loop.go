@@ -118,6 +118,8 @@ func (l *loop) obey(o work.Order) {
 		}
 	case o.Pause != nil:
 		l.pause(o.Pause)
+	case o.Go != nil:
+		l.letGo(o.Go)
 	case o.Quit:
 		l.quit = true
 	}
@@ -157,7 +159,7 @@ func (l *loop) advance(now time.Time) bool {
 	if l.unreported > 0 || len(l.backlog.leases) > 0 {
 		return true
 	}
-	return h == nil && !l.quit && now.Sub(l.busyAt) < l.setup.Idle
+	return h == nil && !l.quit && (l.setup.Shape.Held || now.Sub(l.busyAt) < l.setup.Idle)
 }
 
 func (l *loop) start(g grant) {

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"sync"
+	"sync/atomic"
 	"syscall"
 	"time"
 
@@ -24,6 +25,8 @@ type task struct {
 	janitor janitor
 	// last is when the allocation's tasks must stop, or zero.
 	last time.Time
+	// signal ends the wait at the barrier.
+	signal atomic.Pointer[work.Go]
 
 	// mu guards what the loop and the timers touch while run is at work.
 	mu sync.Mutex
@@ -105,6 +108,9 @@ func (t *task) run() {
 	gpus, release, err := t.holdGPUs()
 	if err == nil {
 		t.filing.take(func() { c, err = t.prepare(gpus) })
+	}
+	if err == nil {
+		err = t.meet(c)
 	}
 	if err == nil {
 		err = t.execute(c)

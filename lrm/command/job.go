@@ -84,7 +84,9 @@ func StartOf(r lrm.Reservation, notice time.Duration) time.Time {
 // ShapeOf returns the shape that a reservation holds.
 func ShapeOf(r lrm.Reservation) work.Shape {
 	s := work.Shape{Time: r.Length, Place: r.Place}
-	s.Size.CPUs = r.CPUs
+	if s.Size.CPUs, s.Size.MemMB = r.CPUs, r.MemMB; r.Spread {
+		s.NTasks = r.CPUs
+	}
 	return s
 }
 

@@ -95,7 +95,7 @@ func (a *allocation) enqueue() (string, error) {
 		shape = withoutMemory(shape)
 	}
 	return f.config.Driver.Submit(f.ctx, lrm.Request{
-		Tag: a.tag, Shape: shape, Dir: string(a.dir), Command: []string{binary, "agent", string(a.dir)},
+		Tag: a.tag, Shape: shape, Dir: string(a.dir), Command: []string{binary, "agent", string(a.dir)}, Reservation: shape.Reservation,
 	})
 }
 

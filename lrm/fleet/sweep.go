@@ -14,7 +14,7 @@ import (
 	"github.com/souk/souk/negotiation/work"
 )
 
-var tagForm = regexp.MustCompile(`^souk-([a-z0-9]+)-[0-9]+$`)
+var tagForm = regexp.MustCompile(`^souk-([a-z0-9]+)-r?[0-9]+$`)
 
 // epochOf returns the store epoch in a tag, or nothing if it is not one.
 func epochOf(tag work.Tag) string {

@@ -103,6 +103,7 @@ func (s *Step) Check() error {
 		about("--retries", checkRange(s.Retries, 0, maxRetries)),
 		s.checkCheckpoint(),
 		s.checkBatch(),
+		s.checkBooking(),
 		checkEach(s.Needs, Need.Check),
 		s.checkFolderLayout(),
 		about("--data", checkData(s.Data)),

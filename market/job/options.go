@@ -104,6 +104,15 @@ var flags = []Option{
 	{Name: "each-line", Arg: "FILE", in: inSouk, set: func(r *request, u use) error { r.eachLine = u; return nil },
 		Help: "one task for each line of FILE, in SOUK_LINE; - is standard input"},
 
+	{Name: "components", Arg: "PARTS", List: true, in: inSouk, set: setComponents,
+		Help: "run at several sites at once, with these cores: a:16,b:8 or 16,8 or total:24"},
+	{Name: "barrier", Arg: argTime, in: inSouk, set: setBarrier,
+		Help: "how long those parts wait for each other before the job is tried again (default 2m)"},
+	{Name: "reservation", Arg: "ID", in: inSouk, set: setReservation,
+		Help: "run in this reservation from 'souk reserve'"},
+	{Name: "resource", Arg: "NAME[:N],...", List: true, Repeat: true, in: inSouk, set: addCounted,
+		Help: "what each task holds of the resources that a site counts, such as licences"},
+
 	{Name: "send", Arg: "PATH", Repeat: true, in: inSouk, set: addSend,
 		Help: "a file or folder that every task finds in its own folder"},
 	{Name: "send-each", Arg: "PATTERN", Repeat: true, in: inSouk, set: addSendEach,

@@ -137,7 +137,7 @@ func Read(source Source) (Draft, error) {
 }
 
 func (r *request) settleStep() error {
-	for _, settle := range []func() error{r.settleTasks, r.settleFolder, r.settleSendEach, r.settleEnv, r.settleBatch} {
+	for _, settle := range []func() error{r.settleParts, r.settleTasks, r.settleFolder, r.settleSendEach, r.settleEnv, r.settleBatch} {
 		if err := settle(); err != nil {
 			return err
 		}

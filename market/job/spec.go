@@ -78,6 +78,8 @@ type Step struct {
 	Estimate map[string]Seconds `msgpack:"estimate,omitempty" json:"estimate_s,omitempty"`
 	Batch    Batch              `msgpack:"batch,omitempty" json:"batch,omitzero"`
 
+	Booking Booking `msgpack:"booking,omitempty" json:"booking,omitzero"`
+
 	Inputs []Input `msgpack:"inputs,omitempty" json:"inputs,omitempty"`
 	// Each is in order of task.
 	Each []TaskInput `msgpack:"each,omitempty" json:"each,omitempty"`

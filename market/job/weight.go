@@ -56,6 +56,7 @@ func (s *Step) weighOptions() int {
 	for site := range s.Estimate {
 		n += 2*perText + 8 + len(site)
 	}
+	n += s.Booking.weight()
 	if s.Script != nil {
 		n += len(s.Script.Name) + len(s.Script.Body.Data)
 	}

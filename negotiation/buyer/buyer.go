@@ -47,6 +47,7 @@ type Buyer struct {
 	health *health.Health
 	// records is for the job of a late result, which may have ended.
 	records negotiation.Reader
+	bookings
 	// submitted counts the jobs so far, awarded the contracts with each seller, and spent each user's charges.
 	submitted uint64
 	awarded   map[string]int
@@ -98,6 +99,9 @@ func Open(desk *partner.Desk, health *health.Health, lostAfter time.Duration, re
 		return nil, err
 	}
 	if b.spent, err = negotiation.Load[money.Amount](records, spentKey); err != nil {
+		return nil, err
+	}
+	if err = b.openBookings(records); err != nil {
 		return nil, err
 	}
 	if err = b.lessons.load(records); err != nil {
@@ -191,6 +195,7 @@ func (b *Buyer) Settle(now time.Time) {
 	for j := range b.stirred.Drain {
 		b.advance(now, j)
 	}
+	b.settleBookings(now)
 	b.fundAll()
 	b.Out.Urgent = b.Out.Urgent || b.urgent.Len()+b.due.Len() > 0 && len(b.rounds) < maxRounds
 }

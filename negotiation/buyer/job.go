@@ -43,6 +43,7 @@ type Job struct {
 	Goal    *plan.Goal   `msgpack:"goal,omitempty"`
 	Ceiling money.Amount `msgpack:"ceiling,omitempty"`
 	Trial   Trial        `msgpack:"trial,omitempty"`
+	Gang    *Gang        `msgpack:"gang,omitempty"`
 	// Gates are the dependencies that it waits for.
 	Gates    []Gate    `msgpack:"gates,omitempty"`
 	Foreseen *Foreseen `msgpack:"foreseen,omitempty"`
@@ -342,6 +343,7 @@ func (b *Buyer) adopt(j *Job) {
 		b.gated = append(b.gated, j)
 	}
 	b.Clock.Set(&j.review, j.Submitted)
+	b.enlist(j)
 	b.unfunded.Add(j)
 	b.stir(j)
 }
@@ -390,7 +392,7 @@ func Owns(records negotiation.Reader, user string, sum blob.Sum) (owns bool, err
 // progressed follows any change to a job's tasks.
 func (b *Buyer) progressed(now time.Time, j *Job) {
 	b.changed.Add(j)
-	if !j.Ended.IsZero() || len(j.contracts)+j.held() > 0 || j.Skipped == "" && (len(j.Pending) > 0 || j.Open || b.collecting(j)) {
+	if !j.Ended.IsZero() || len(j.contracts)+j.held() > 0 || j.Gang.busy() || j.Skipped == "" && (len(j.Pending) > 0 || j.Open || b.collecting(j)) {
 		return
 	}
 	b.endFlow(now, j)

@@ -60,7 +60,7 @@ func (j *Job) unstarted() int {
 }
 
 func (j *Job) placeable() bool {
-	return j.Ended.IsZero() && len(j.Gates) == 0 && !j.Stopping && !j.Suspended
+	return j.Ended.IsZero() && len(j.Gates) == 0 && !j.Stopping && !j.Suspended && j.Gang == nil
 }
 
 func (j *Job) openAt(site string) int {

@@ -35,7 +35,7 @@ func (c *classes) add(step *job.Step) {
 	if len(step.Command) > 0 {
 		program = step.Command[0]
 	}
-	key := fmt.Sprintf("%q %v %v %v %q %q %v %q %v", program, step.Need, step.Time, step.Batch, step.Sites, step.Require, step.Data, step.Chdir, step.Repeatable())
+	key := fmt.Sprintf("%q %v %v %v %q %q %v %q %v %v", program, step.Need, step.Time, step.Batch, step.Sites, step.Require, step.Data, step.Chdir, step.Repeatable(), step.Booking)
 	place, known := c.places[key]
 	if !known {
 		place, c.list = len(c.list), append(c.list, &class{})

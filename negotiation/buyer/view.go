@@ -67,7 +67,9 @@ type Holding struct {
 func (j *Job) View(now time.Time, selected span.Set) *View {
 	v := &View{Job: *j, Selected: selected, Quote: j.quote, Remark: j.fault}
 	v.Failed, v.Sites, v.Gates = maps.Clone(j.Failed), maps.Clone(j.Sites), slices.Clone(j.Gates)
-	if j.LastQuote != nil {
+	if j.Gang != nil {
+		v.Gang, v.Quote = j.Gang.view(now), Quote{}
+	} else if j.LastQuote != nil {
 		v.Quote = *j.LastQuote
 	}
 	if j.policy != nil {
@@ -170,7 +172,8 @@ const cancelledExit = 128 + 15
 // Exit is the highest exit code of an ended job's tasks. It is 0 only if all are done.
 func (v *View) Exit() int {
 	code := min(v.Tasks-v.Done-v.Skips.Len(), 1)
-	if len(v.Cancelled) > 0 {
+	// The parts that were stopped because another failed have no say.
+	if len(v.Cancelled) > 0 && (v.Gang == nil || len(v.Failed) == 0) {
 		code = cancelledExit
 	}
 	for c := range v.Failed {
@@ -194,6 +197,8 @@ func (v *View) Waits(reachable map[string]bool) string {
 		return "it depends on " + strings.Join(gates, ", ")
 	case v.Suspended:
 		return "it is suspended; let it go on with: souk continue " + v.ID
+	case v.Gang.waiting() != "":
+		return v.Gang.waiting()
 	case len(v.Holdings) == 0 && v.stalled != "":
 		return v.stalled
 	case v.Asks != "":

@@ -199,7 +199,10 @@ func (q *Queue) Observe(now time.Time, s availability.Snapshot, pilots []*Pilot)
 	}
 }
 
-func (q *Queue) ours(name string) bool { return strings.HasPrefix(name, q.tagPrefix) }
+// ours leaves out the allocations of bookings, which the queue can no more use than other users' jobs.
+func (q *Queue) ours(name string) bool {
+	return strings.HasPrefix(name, q.tagPrefix) && !strings.HasPrefix(name[len(q.tagPrefix):], BookedMark)
+}
 
 func (q *Queue) local() bool { return q.rules.LRM == Local }
 

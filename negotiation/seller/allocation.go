@@ -132,6 +132,7 @@ func (s *Seller) retire(a *allocation) {
 func (s *Seller) provision(now time.Time) {
 	pilots := s.pilots()
 	v := s.queue.Provision(now, s.demands(), s.standing(now), pilots)
+	v = s.makeWay(now, v)
 	for _, d := range v.Call {
 		s.call(now, d)
 	}
@@ -191,6 +192,7 @@ func (s *Seller) Hear(now time.Time, n News) {
 		s.allocations = slices.Delete(s.allocations, i, i+1)
 		s.end(now, a, n)
 	}
+	s.Book.Hear(now, a.Tag, n.Events, n.Ended, cmp.Or(a.Fault, n.Reason))
 }
 
 func (s *Seller) apply(now time.Time, a *allocation, e *work.Event) {

@@ -45,12 +45,16 @@ func (s *Seller) Offer(now time.Time, buyer string, r *negotiation.Request, foun
 	d.Class = sale.class
 	d.TaskTime, o.Guessed = s.taskTime(&r.Step, pace, r.Estimate)
 	o.Source, o.TaskTime, o.Price, o.Rate, o.Ignores = negotiation.Digest(s.Site, s.Epoch), d.TaskTime, sale.price, sale.rate, d.Class.Ignores
+	if s.offerBooked(now, buyer, r, transfer, &o) {
+		return o
+	}
 	if o.Openings, o.Refusal = s.queue.Offer(now, d, demands, pilots); o.Refusal == nil && len(ours) == 0 {
 		o.Refusal = s.desk.Afford(sale.client, &o)
 	}
 	if bound := s.queue.StartBound(d); bound > 0 && o.Refusal == nil && o.Openings[0].In > 0 {
 		o.StartBound = max(bound, o.Openings[0].In, transfer)
 	}
+	o.Openings = s.afterBookings(now, d, &r.Step, o.Openings)
 	if o.Openings = o.Openings.After(transfer); r.Describe {
 		o.Load = new(s.Load())
 	}
@@ -89,6 +93,9 @@ func (s *Seller) consider(now time.Time, buyer string, o *negotiation.Origin, pa
 		return sale, negotiation.NotNow("%s", s.trouble())
 	case len(s.contracts) >= maxContracts:
 		return sale, negotiation.NotNow("it holds %d contracts, which is its limit", maxContracts)
+	}
+	if refusal := s.bookable(buyer, o, step); refusal != nil || inBooking(step) {
+		return sale, refusal
 	}
 	// A job that has tasks here keeps its terms. Otherwise its own load would raise its price and drive it away.
 	job := o.Key()

@@ -372,6 +372,8 @@ func (s *Seller) waits(now time.Time, c *contract) string {
 		return ""
 	case c.Suspended:
 		return "it is suspended"
+	case s.booked.waits[c] != "" && len(c.leases) == 0:
+		return s.booked.waits[c]
 	case c.early:
 		return negotiation.Early
 	case !c.Ready && c.fetchFailure != "":

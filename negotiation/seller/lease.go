@@ -140,7 +140,7 @@ func (s *Seller) dispatch(now time.Time) {
 			contracts[&c.demand] = c
 		}
 	}
-	for _, g := range grants {
+	for _, g := range s.trim(now, grants, contracts) {
 		c, most := contracts[g.Demand], g.Tasks
 		if len(c.terms.Step.Each)+len(c.fed) > 0 {
 			// Their inputs travel in the lease.

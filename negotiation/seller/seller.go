@@ -13,6 +13,7 @@ import (
 	"github.com/souk/souk/availability"
 	"github.com/souk/souk/market/money"
 	"github.com/souk/souk/negotiation"
+	"github.com/souk/souk/negotiation/booking"
 	"github.com/souk/souk/negotiation/partner"
 	"github.com/souk/souk/negotiation/queue"
 	"github.com/souk/souk/store/blob"
@@ -25,6 +26,7 @@ type Config struct {
 	Price, GPUPrice money.Amount
 	// Private keeps the site for its own jobs.
 	Private bool
+	Booking booking.Config
 }
 
 // The seller's records. Those of a contract end in its Key.
@@ -66,6 +68,9 @@ type Seller struct {
 		pilots  []*queue.Pilot
 	}
 
+	Book   *booking.Book
+	booked booked
+
 	// keeping is the jobs whose files it keeps.
 	keeping map[string]keeping
 	asking  negotiation.Alarm
@@ -93,6 +98,9 @@ func Open(now time.Time, desk *partner.Desk, config Config, records negotiation.
 	if _, err := negotiation.Get(records, drainKey, &s.drained); err != nil {
 		return nil, err
 	}
+	if err := s.openBook(now, records); err != nil {
+		return nil, err
+	}
 	if err := s.restoreKeeping(now, records); err != nil {
 		return nil, err
 	}
@@ -105,7 +113,7 @@ func Open(now time.Time, desk *partner.Desk, config Config, records negotiation.
 // Observe takes a fresh view of the LRM.
 func (s *Seller) Observe(now time.Time, snapshot availability.Snapshot) {
 	s.queue.Observe(now, snapshot, s.pilots())
-	s.unsettled = true
+	s.unsettled, s.booked.observed = true, now
 }
 
 // Outage notes why the LRM could not be asked.
@@ -160,6 +168,7 @@ func (s *Seller) Reconsider(owner string, terms bool) {
 func (s *Seller) Load() availability.Load {
 	load := s.queue.Load(s.demands(), s.pilots())
 	load.Price = int64(s.config.Price)
+	load.FreeCPUs = s.unbooked(load.FreeCPUs)
 	load.Trouble = negotiation.Clip(cmp.Or(s.trouble(), load.Trouble))
 	return load
 }
@@ -194,6 +203,7 @@ func (s *Seller) Settle(now time.Time) {
 	}
 	s.unsettled = false
 	s.refresh(now)
+	s.serveBookings(now)
 	s.dispatch(now)
 	s.provision(now)
 	var pause time.Duration
@@ -235,7 +245,7 @@ func (s *Seller) Flush(now time.Time) {
 }
 
 // Busy reports whether the site holds any contract.
-func (s *Seller) Busy() bool { return len(s.line) > 0 }
+func (s *Seller) Busy() bool { return len(s.line) > 0 || s.Book.Busy() }
 
 // Pending reports whether Flush has anything to add.
 func (s *Seller) Pending() bool { return s.changed.Len()+s.news.Len()+s.moved.Len() > 0 }
@@ -255,6 +265,9 @@ func (s *Seller) demands() []*queue.Demand {
 func (s *Seller) pilots() []*queue.Pilot {
 	pilots := s.shown.pilots[:0]
 	for _, a := range s.allocations {
+		if a.Pilot.Shape.Held {
+			continue
+		}
 		// The one task of an allocation of its own has nothing more to tell.
 		if pilots = append(pilots, &a.Pilot); a.Pilot.Shape.Own && len(a.Leases) == 1 && len(a.Pilot.Loads) == 1 {
 			continue

@@ -100,6 +100,7 @@ func Open(now time.Time, epoch string, config Config, notary negotiation.Notary,
 	s.Desk.OnStanding = s.Buyer.Opportunity
 	s.Desk.OnChange = func(owner string, terms bool) {
 		if s.Seller.Reconsider(owner, terms); terms {
+			s.Seller.Book.Reconsider(owner)
 			s.Broker.Reconsider(owner)
 		}
 	}
@@ -123,6 +124,8 @@ func (s *Site) SetMembers(now time.Time, roster Roster) {
 	s.Desk.MembersChanged(now)
 	s.Buyer.MembersChanged(now)
 	s.Seller.MembersChanged()
+	s.Buyer.Planner.MembersChanged(now)
+	s.Seller.Book.MembersChanged(now)
 	s.Broker.MembersChanged(now)
 	for _, site := range slices.Sorted(maps.Keys(s.Members)) {
 		if _, known := before[site]; !known && before != nil {
@@ -138,6 +141,8 @@ func (s *Site) reached(now time.Time, site string) {
 	s.Desk.Reached(now, site)
 	s.Buyer.Reached(now, site)
 	s.Seller.Reached(site)
+	s.Buyer.Planner.Reached(now, site)
+	s.Seller.Book.Reached(site)
 	s.Broker.Reached(site)
 	s.Catalog.Reached(now, site)
 }
@@ -192,6 +197,10 @@ func (s *Site) Receive(now time.Time, from string, m *negotiation.Message, found
 		s.Seller.StandDown(from, *m.StandDown)
 	case m.Call != nil:
 		s.Buyer.Call(now, from, *m.Call)
+	case m.Hold != nil:
+		s.Seller.Book.Hold(now, from, m.Hold)
+	case m.Held != nil:
+		s.Buyer.Planner.Held(now, from, m.Held)
 	case m.Catalog != nil:
 		s.Catalog.Hear(from, m.Catalog)
 	case m.Petition:

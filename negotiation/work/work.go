@@ -28,6 +28,9 @@ type Shape struct {
 	// RunAs is the account that it runs as, if not the node's own. Origin is then the owner whose tasks it takes.
 	RunAs  string `msgpack:"run_as,omitempty"`
 	Origin string `msgpack:"origin,omitempty"`
+	// Held marks the allocation of a booking, which stays while it is idle. Reservation is the LRM's for it, if it has one.
+	Held        bool   `msgpack:"held,omitempty"`
+	Reservation string `msgpack:"reservation,omitempty"`
 
 	// Own marks an allocation for one task, which gets the LRM's real environment and any number of nodes. Otherwise
 	// the allocation is a pilot on one host, and the fields below are zero.
@@ -58,6 +61,7 @@ type Order struct {
 	Release LeaseID `msgpack:"release,omitempty"`
 	Cancel  *Cancel `msgpack:"cancel,omitempty"`
 	Pause   *Pause  `msgpack:"pause,omitempty"`
+	Go      *Go     `msgpack:"go,omitempty"`
 	// Quit tells the agent to leave once it holds no task.
 	Quit bool `msgpack:"quit,omitempty"`
 }
@@ -103,6 +107,7 @@ type Pause struct {
 // Event is one piece of news from an agent. Exactly one field is set.
 type Event struct {
 	Hello    *Hello    `msgpack:"hello,omitempty"`
+	Arrived  *Arrived  `msgpack:"arrived,omitempty"`
 	Running  *Running  `msgpack:"running,omitempty"`
 	Finished *Finished `msgpack:"finished,omitempty"`
 	Returned *Returned `msgpack:"returned,omitempty"`

@@ -30,6 +30,9 @@
 //	POST   /v1/jobs/{job}/close              an open job takes no more steps, and can end
 //	GET    /v1/jobs/{job}/steps              one Step a line, in order
 //	POST   /v1/jobs/{job}/wait?wait=SECONDS  Await → []Step, those of them that have ended
+//	POST   /v1/reservations?fixed=true       job.Spec → Reservation, of what its step needs, from or with fixed at its Begin
+//	GET    /v1/reservations?sold=true        []Reservation
+//	DELETE /v1/reservations/{id}             releases it → Reservation
 //	GET    /v1/data                          []DataSet
 //	PUT    /v1/data/{name}/{site}            DataSet, of which Path counts
 //	DELETE /v1/data/{name}?site=SITE         forgets it, or one copy of it
@@ -158,6 +161,8 @@ type Bid struct {
 	// this node's attempts that it has lately seen through.
 	StartBound  job.Seconds `json:"start_bound_s,omitempty"`
 	Reliability float64     `json:"reliability"`
+	// Deadline, for a job that has one, says whether this bid alone meets it: Guaranteed, Forecast or Missed.
+	Deadline string `json:"deadline,omitempty"`
 	// Subcontracted is set if the site would buy these slots from another. A site may make several bids.
 	Subcontracted bool `json:"subcontracted,omitempty"`
 }

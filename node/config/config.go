@@ -65,6 +65,10 @@ type Config struct {
 	// CacheMB, 10 GiB by default, caps the files that the node keeps in case they are needed again.
 	CacheMB int
 
+	// Resources is how much the site has of each counted resource. ReserveLead and ReserveMaxTime are as in booking.Config.
+	Resources                   map[string]int
+	ReserveLead, ReserveMaxTime time.Duration
+
 	// Attributes is what the operator says of the site: a bracketed ClassAd of constants, or empty.
 	Attributes string
 	// Subcontract, true by default, lets the site bid with what it buys from others. Margin is what it adds to their

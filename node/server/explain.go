@@ -99,6 +99,8 @@ func summary(v *buyer.View, reachable map[string]bool) string {
 		return "It was cancelled, and waits for its sites to confirm that its tasks have stopped."
 	case waits != "":
 		return "It waits: " + waits + "."
+	case v.Gang != nil:
+		return fmt.Sprintf("Its %d parts start together; %d are done and %d run. If one fails, all stop.", v.Tasks, v.Done, n[buyer.Running])
 	}
 	return fmt.Sprintf("Of its %d tasks, %d are done, %d run and %d wait for a slot. Waiting tasks move to a site that would end them sooner.",
 		v.Tasks, v.Done, n[buyer.Running], n[buyer.Pending])

@@ -57,8 +57,13 @@ func (s *Server) quote(r *http.Request) (api.Quote, error) {
 	if err != nil {
 		return api.Quote{}, err
 	}
+	if together(&spec) {
+		return s.quoteTogether(r, &spec)
+	} else if err := s.lodge(r, &spec); err != nil {
+		return api.Quote{}, err
+	}
 	q, err := s.round(r, &spec, true)
-	return quoteOf(q), err
+	return judgeBids(&spec, q, quoteOf(q)), err
 }
 
 func (s *Server) requote(r *http.Request) (api.Quote, error) {

@@ -61,6 +61,9 @@ func (s *Server) submit(r *http.Request) (api.Submitted, error) {
 	if err := s.checkFiles(r, spec.Files()); err != nil {
 		return out, err
 	}
+	if err := s.prepareBooking(r, &spec); err != nil {
+		return out, err
+	}
 	q, err := s.round(r, &spec, false)
 	if err != nil {
 		return out, err
