@@ -33,6 +33,8 @@ type agent struct {
 	// idle counts the times that it fell idle, so that only the last one's timer ends it.
 	idle int
 
+	barrier barrier
+
 	journal []work.Event
 	watched bool
 	read    uint64
@@ -52,6 +54,7 @@ func (h *host) command(c negotiation.Command) {
 	case c.Verb == negotiation.Start, c.Verb == negotiation.Resume && a == nil:
 		a = &agent{host: h, tag: c.Tag, runAs: c.Shape.RunAs, size: c.Shape.Size, free: c.Shape.Size, watched: true, refused: h.refusal}
 		h.agents[c.Tag] = a
+		a.hold(c.Shape)
 		if h.submits++; a.refused != "" {
 			a.die()
 		}
@@ -121,6 +124,8 @@ func (a *agent) obey(o work.Order) {
 			}
 		}
 		a.giveBack(o.Cancel.Lease, o.Cancel.Tasks)
+	case o.Go != nil:
+		a.letGo(o.Go)
 	case o.Quit:
 		a.quit = true
 	}
@@ -142,13 +147,13 @@ func (a *agent) proceed() {
 		return
 	}
 	for _, l := range a.leases {
-		for !l.Tasks.Empty() && a.free.Holds(l.Step.Need) > 0 {
+		for !l.Tasks.Empty() && a.free.Holds(l.Step.Need) > 0 && a.passes(l) {
 			a.launch(l)
 		}
 	}
 	a.leases = slices.DeleteFunc(a.leases, func(l *work.Lease) bool { return l.Tasks.Empty() })
 	a.idle++
-	if idle, wait := a.idle, 20*time.Second; len(a.tasks) == 0 {
+	if idle, wait := a.idle, 20*time.Second; len(a.tasks) == 0 && !a.stays() {
 		if a.quit {
 			wait = 0
 		}

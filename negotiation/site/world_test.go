@@ -100,6 +100,7 @@ type host struct {
 	submits   int
 	// waiting is other users' jobs in the LRM.
 	waiting []availability.Booking
+	diary   diary
 	// dying makes the node crash part of the way through its next batch.
 	dying bool
 	cut   bool
@@ -260,6 +261,7 @@ func (h *host) snapshot() availability.Snapshot {
 		}
 	}
 	p.Waiting = h.waiting
+	h.diary.show(h.now, &p)
 	return availability.Snapshot{Partitions: []availability.Partition{p}}
 }
 
@@ -308,6 +310,9 @@ func (h *host) flush() {
 	for _, c := range batch.Commands {
 		acts = append(acts, func() { h.command(c) })
 	}
+	for _, r := range batch.Reservings {
+		acts = append(acts, func() { h.reserve(r) })
+	}
 	for _, f := range batch.Fetches {
 		acts = append(acts, func() { h.fetch(f) })
 	}
@@ -339,6 +344,8 @@ func (h *host) send(e negotiation.Envelope) {
 		if err := codec.Decode(data, &m); err != nil || m.Check() != nil {
 			h.t.Fatalf("%s sent a message that %s refuses: %v %v", h.name, e.To, err, m.Check())
 		}
+		h.diary.skew(&m, 1)
+		to.diary.skew(&m, -1)
 		to.machine.Receive(h.now, h.name, &m, negotiation.Findings{})
 	})
 }
