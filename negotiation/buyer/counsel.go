@@ -245,12 +245,9 @@ func (s *session) weighWaiting(c *contract, worries []worry) {
 		}
 	}
 	tasks = min(tasks, here.Holding)
-	if cause == advice.Queue {
-		// A forecast that has failed so far is no ground to expect a start soon.
-		here.Openings = here.Openings.After(s.now.Sub(c.Period.From))
-	} else if cause == advice.Availability {
-		here.Openings = here.Openings.After(s.lostAfter + here.TaskTime)
-	}
+	// A forecast that has failed so far is no ground to expect a start soon, and a failure costs a task's time and more.
+	delay := map[advice.Cause]time.Duration{advice.Queue: s.now.Sub(c.Period.From), advice.Availability: s.lostAfter + here.TaskTime}
+	here.Openings = here.Openings.After(delay[cause])
 	offer := []plan.Offer{{Openings: here.Openings, TaskTime: here.TaskTime}}
 	stay := advice.Stay{
 		Tasks: tasks, Cost: c.agreed(here.TaskTime), Rate: c.Rate,

@@ -45,6 +45,8 @@ submit_args: --nice=5 --no-kill
 parallel_env: smp
 poll: 10s
 lost_after: 1h
+probe: check-fans --all
+probe_every: 1m
 cache: 2G
 pilots:
   max_queued: 2
@@ -74,7 +76,7 @@ func TestEveryKeyInEveryForm(t *testing.T) {
 		CPUs: 64, GPUs: 2, MemMB: 1536, Price: 250_000, GPUPrice: 3_000_000, WorkDir: "/scratch/souk",
 		Partitions: []string{"short", "long"}, Account: "0123", QOS: "normal", DefaultTime: 90 * time.Minute, DefaultMemMB: 2000,
 		Setup: []string{"module load gcc", "if true; then\n  umask 077\nfi"}, SubmitArgs: []string{"--nice=5", "--no-kill"},
-		LostAfter: time.Hour, CacheMB: 2048, ParallelEnv: "smp", Poll: 10 * time.Second, Pilots: Pilots{2, 20, 16, 4 * time.Hour, 2 * time.Minute},
+		LostAfter: time.Hour, Probe: "check-fans --all", ProbeEvery: time.Minute, CacheMB: 2048, ParallelEnv: "smp", Poll: 10 * time.Second, Pilots: Pilots{2, 20, 16, 4 * time.Hour, 2 * time.Minute},
 		Attributes: `[load = -0.5; mhz = 2400; room = "0123"; ssd = true; tags = {"a", "x\"]; cpus = 9", 1}; version = "2"]`,
 		Margin:     125_000, Users: map[string]User{"ann": {RunAs: "ann"}, "bob": {"grid", new(money.Amount(2_500_000))}}, SharedHome: "/scratch/door",
 	}
