@@ -7,6 +7,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 	"unicode"
 
@@ -15,8 +16,9 @@ import (
 )
 
 var (
-	tagForm  = regexp.MustCompile(`^[A-Za-z][A-Za-z0-9_-]{0,99}$`)
-	nameForm = regexp.MustCompile(`^[\pL\pN_][\pL\pN_.@+-]*$`)
+	tagForm = regexp.MustCompile(`^[A-Za-z][A-Za-z0-9_-]{0,99}$`)
+	// Compiling all of Unicode's letters would slow every start of the program.
+	nameForm = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`^[\pL\pN_][\pL\pN_.@+-]*$`) })
 )
 
 // CheckTag refuses a tag that some batch system would read as an id, a list, a pattern or SQL.
@@ -31,7 +33,7 @@ func CheckTag(tag work.Tag) error {
 // further options. Empty values pass.
 func CheckNames(values ...string) error {
 	for _, v := range values {
-		if v != "" && !nameForm.MatchString(v) {
+		if v != "" && !nameForm().MatchString(v) {
 			return Refuse("%q is not a name: use letters, digits and _.@+-", v)
 		}
 	}

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"math"
 	"regexp"
+	"sync"
 	"time"
 
 	"github.com/souk/souk/market/job"
@@ -44,12 +45,13 @@ type Terms struct {
 	Expires   time.Time `msgpack:"expires,omitempty" json:"expires,omitzero"`
 }
 
-var word = regexp.MustCompile(`^([\pL\d_][\pL\d_.@+:/$-]{0,127})?$`)
+// Compiling all of Unicode's letters would slow every start of the program.
+var word = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`^([\pL\d_][\pL\d_.@+:/$-]{0,127})?$`) })
 
 // Check refuses terms that are malformed.
 func (t *Terms) Check() error {
 	switch {
-	case !word.MatchString(t.RunAs) || !word.MatchString(t.Partition) || !word.MatchString(t.Account):
+	case !word().MatchString(t.RunAs) || !word().MatchString(t.Partition) || !word().MatchString(t.Account):
 		return errors.New("an account or a partition must be one word")
 	case outside(t.Credit, money.Max) || outside(t.PriceFactor, 1000*money.Credit):
 		return errors.New("the credit or the price factor is out of range; a factor is at most 1000")

@@ -10,6 +10,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 
 	"go.yaml.in/yaml/v3"
 
@@ -118,10 +119,11 @@ func absoluteFolder(text string) (string, error) {
 	return filepath.Clean(dir), err
 }
 
-var accountName = regexp.MustCompile(`^[\pL\d_][\pL\d_.@+$-]{0,127}$`)
+// Compiling all of Unicode's letters would slow every start of the program.
+var accountName = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`^[\pL\d_][\pL\d_.@+$-]{0,127}$`) })
 
 func localAccount(text string) (string, error) {
-	if !accountName.MatchString(text) {
+	if !accountName().MatchString(text) {
 		return "", fmt.Errorf("%.60q cannot name an account", text)
 	}
 	return text, nil
