@@ -18,6 +18,11 @@ func (r route) pattern() string {
 	return pattern
 }
 
+func (r route) query() []string {
+	_, names, _ := strings.Cut(r.address, "?")
+	return strings.FieldsFunc(names, func(c rune) bool { return c == '&' })
+}
+
 // endpoint is a handler, and what it reads and writes.
 type endpoint struct {
 	serve   handler
@@ -36,6 +41,7 @@ const (
 	plainJSON = "application/json"
 	jsonLines = "application/jsonl"
 	octets    = "application/octet-stream"
+	plainText = "text/plain"
 )
 
 // acts is an endpoint that answers with no body.

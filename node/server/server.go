@@ -105,7 +105,9 @@ func (s *Server) table() []route {
 		{"DELETE /v1/data/{name}?site", "Forget a data set, or one copy of it", acts(s.removeData)},
 		{"GET /v1/ledger?since", "List the contracts bought and sold", lists[api.LedgerEntry](s.ledger)},
 		{"GET /v1/balances", "Sum up the trade with each site", answers(s.balances)},
+		{"GET /v1/openapi.json", "Describe this API", sends(plainJSON, s.openAPI)},
 
+		{"GET /v1/metrics", "Measure the node, for Prometheus", forOperator(sends(plainText, s.metrics))},
 		{"POST /v1/down", "Stop the node after answering", forOperator(acts(s.down))},
 		{"GET /v1/drain", "Say whether the site is drained, and what is left at it", forOperator(answers(s.drain))},
 		{"PUT /v1/drain", "Stop taking work, and move what can be moved", forOperator(answers(s.drain))},
