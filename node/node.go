@@ -154,6 +154,11 @@ func (n *node) serve(ctx context.Context, o Options, sockets []net.Listener, cal
 	})
 
 	var running sync.WaitGroup
+	if port, err := n.listenForMetrics(); err != nil {
+		return err
+	} else if port != nil {
+		running.Go(func() { front.ServeMetrics(ctx, port) })
+	}
 	var engineErr, frontErr error
 	running.Go(func() {
 		defer stop()

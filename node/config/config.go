@@ -79,6 +79,8 @@ type Config struct {
 	// their home.
 	Users      map[string]User
 	SharedHome string
+	// Metrics is the HOST:PORT at which Prometheus may scrape the node, or empty for none.
+	Metrics string
 }
 
 // User is the terms on which a local account may use the node.

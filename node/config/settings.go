@@ -57,6 +57,7 @@ func (c *Config) settings() map[string]setting {
 		"margin":            one(&c.Margin, margin),
 		"users":             c.setUsers,
 		"shared_home":       one(&c.SharedHome, absoluteFolder),
+		"metrics":           one(&c.Metrics, listen),
 		"pilots.max_queued": one(&c.Pilots.MaxQueued, atLeast(1)),
 		"pilots.max":        one(&c.Pilots.Max, atLeast(1)),
 		"pilots.max_cpus":   one(&c.Pilots.MaxCPUs, atLeast(0)),
