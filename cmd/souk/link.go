@@ -126,6 +126,7 @@ func (c *cli) firstUp(ctx context.Context, stop context.CancelCauseFunc, site st
 	if err := errors.Join(err, unix.Dup2(int(log.Fd()), unix.Stdout), unix.Dup2(int(log.Fd()), unix.Stderr)); err != nil {
 		return fmt.Errorf("cannot go into the background: %w", err)
 	}
+	go keepLogShort(ctx, log.Name())
 	fmt.Fprint(starter, readyWord)
 	return starter.Close()
 }

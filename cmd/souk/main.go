@@ -120,6 +120,11 @@ func (c *cli) root() *cobra.Command {
 	group(root, "Asking what if:",
 		c.sim(),
 	)
+	group(root, "For other programs:",
+		c.metrics(),
+		c.schema(),
+		c.man(),
+	)
 	root.AddCommand(c.version())
 	root.AddCommand(c.agent())
 	return root
@@ -150,6 +155,9 @@ func family(cmd *cobra.Command, members ...*cobra.Command) *cobra.Command {
 // execute runs one command line, reports its error if it has one, and returns the exit code.
 func (c *cli) execute(ctx context.Context, args []string) int {
 	root := c.root()
+	if len(args) > 0 && strings.HasPrefix(args[0], cobra.ShellCompRequestCmd) {
+		c.completeAll(root)
+	}
 	root.SetArgs(args)
 	root.SetIn(c.stdin)
 	root.SetOut(c.stdout)

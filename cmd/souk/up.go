@@ -31,8 +31,7 @@ import (
 )
 
 const (
-	logName    = "souk.log"
-	maxLogSize = 16 << 20
+	logName = "souk.log"
 	// inForceName holds the settings that the running node started with, as souk.yaml may have been edited since.
 	inForceName = "in-force.json"
 	// detachedFlag marks a process that startSelf made.
@@ -194,6 +193,7 @@ func (c *cli) up(ctx context.Context, o upOptions) error {
 		return err
 	}
 	if o.foreground {
+		c.tellServiceManager()
 		return wait()
 	}
 	return nil
@@ -295,6 +295,7 @@ func (c *cli) runDetached(ctx context.Context) error {
 	}
 	fmt.Fprint(starter, readyWord)
 	_ = starter.Close()
+	go keepLogShort(ctx, filepath.Join(c.home, logName))
 	return wait()
 }
 
@@ -346,12 +347,4 @@ func starterPipe() *os.File {
 	const descriptor = 3
 	syscall.CloseOnExec(descriptor)
 	return os.NewFile(descriptor, "starter")
-}
-
-// openLog appends to the log, after setting a long one aside.
-func openLog(path string) (*os.File, error) {
-	if info, err := os.Stat(path); err == nil && info.Size() > maxLogSize {
-		_ = os.Rename(path, path+".1")
-	}
-	return os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o600)
 }
