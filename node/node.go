@@ -25,6 +25,7 @@ import (
 	"github.com/souk/souk/node/engine"
 	"github.com/souk/souk/node/home"
 	"github.com/souk/souk/node/mesh"
+	"github.com/souk/souk/node/notify"
 	"github.com/souk/souk/node/server"
 	"github.com/souk/souk/node/transfer"
 	"github.com/souk/souk/store"
@@ -147,11 +148,16 @@ func (n *node) serve(ctx context.Context, o Options, sockets []net.Listener, cal
 		Name: n.mesh.Self().Name, ID: n.mesh.Self().ID, PID: os.Getpid(), Version: o.Version, Host: host,
 		LRM: n.batch.Name, Listen: n.mesh.Addr(),
 	}
+	outbox, err := notify.Open(n.settings.Notify, n.records, n.log)
+	if err != nil {
+		return err
+	}
 	front := server.New(server.Config{
 		Node: self, Engine: n.engine, Mesh: n.mesh, Blobs: n.blobs, Room: n.records.Room, Log: n.log,
-		Regroup: n.regroup, Output: n.output, Down: stop,
+		Regroup: n.regroup, Output: n.output, Down: stop, Outbox: outbox,
 		Users: callers, Policy: n.policies.forNewJob, Faults: n.policies.faults, CheckAccount: n.checkAccount,
 	})
+	n.engine.Amend = front.PostNotices
 
 	var running sync.WaitGroup
 	if port, err := n.listenForMetrics(); err != nil {
@@ -177,6 +183,7 @@ func (n *node) serve(ctx context.Context, o Options, sockets []net.Listener, cal
 	}
 	running.Go(func() { n.tend(ctx) })
 	front.AdmitSites(ctx, n.batch.private)
+	front.DeliverNotices(ctx)
 	n.mesh.Start()
 	running.Go(func() {
 		defer stop()

@@ -136,7 +136,7 @@ evil refuses: no[2J room
 
 func TestFlagsAfterAScriptAreItsOwn(t *testing.T) {
 	t.Chdir(t.TempDir())
-	if err := os.WriteFile("job.sh", []byte("#!/bin/sh\r\n#SBATCH --mail-type=END\r\n#SBATCH -t 90\r\necho\r\n"), 0o644); err != nil {
+	if err := os.WriteFile("job.sh", []byte("#!/bin/sh\r\n#SBATCH --mail-type=REQUEUE\r\n#SBATCH -t 90\r\necho\r\n"), 0o644); err != nil {
 		t.Fatal(err)
 	}
 	node := fakenode.Start(t)

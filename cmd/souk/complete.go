@@ -41,6 +41,7 @@ func words(list ...string) choices { return func(context.Context) []cobra.Comple
 func (c *cli) completeAll(root *cobra.Command) {
 	byPlaceholder := map[string]choices{
 		"JOB": c.jobChoices, "SITE": c.siteChoices, "PEER": c.siteChoices, "PLAN": words("fastest", "balanced", "cheapest", "ask"),
+		"EVENT": words("begin", "end", "fail", "advice", "all", "none"),
 	}
 	eachCommand(root, func(cmd *cobra.Command) {
 		cmd.Flags().VisitAll(func(f *pflag.Flag) {

@@ -107,6 +107,10 @@ func writeSpec(w io.Writer, v specView) {
 		}
 		t.field(label, strings.TrimSuffix(string(d.When)+":"+d.Job, ":"))
 	}
+	if len(v.Notices.Events) > 0 {
+		t.field("Notify", strings.Trim(fmt.Sprint(v.Notices.Events), "[]"))
+	}
+	t.field("Mail to", v.Notices.Mail)
 	t.field("Into", v.Into)
 	for _, ignored := range v.Ignored {
 		t.field("No effect", ignored)

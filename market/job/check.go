@@ -78,6 +78,7 @@ func (s *Spec) checkOwn() error {
 		about("the job's name", checkLine(s.Name, maxName)),
 		about("--sites", checkSites(s.Sites)),
 		about("--granularity", s.Granularity.check()),
+		about("--notify", s.Notices.check()),
 		s.Wishes.Check(),
 		about("--dependency", checkDependencies(s.After)),
 		about("--into", ifSet(s.Into, checkFolder)),

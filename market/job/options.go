@@ -151,6 +151,10 @@ var flags = []Option{
 		Help: "let another of your sites hold the job, so that this one can be switched off"},
 	{Name: "granularity", Arg: "KIND", in: inSouk, whole: true, set: setGranularity,
 		Help: "whether a workflow's chains of tasks stay at one site: adaptive (default), distributed or sequential"},
+	{Name: "notify", Alias: "mail-type", Arg: "EVENT,...", List: true, in: inBoth, whole: true, set: setNotify,
+		Help: "send a notice at begin, end, fail or advice; also all or none"},
+	{Name: "mail-user", Arg: "ADDRESS", in: inBoth, whole: true, set: setMailUser,
+		Help: "where notices are mailed to; alone, it asks for end and advice"},
 
 	{Name: "plan", Arg: "PLAN", in: inSouk, wish: true, set: setPlan,
 		Help: "fastest, balanced, cheapest, another name or a number from 'souk plans', or ask"},

@@ -45,7 +45,6 @@ func sbatchOnly() []Option {
 			k,no-kill? wait-all-nodes= delay-boot= nice? wckey= mcs-label= profile= acctg-freq=`),
 		passing(inSomeSbatch, tune, "tres-bind= segment= spread-segments consolidate-segments stepmgr oom-kill-step?"),
 
-		options(inSbatch, ignore("Souk sends no mail for it"), "mail-type= mail-user="),
 		options(inSbatch, ignore("it only affects the sbatch command"),
 			"parsable Q,quiet v,verbose W,wait wrap= ignore-pbs h,help usage V,version"),
 		options(inSbatch, ignore("a task starts from its account's login environment"), "get-user-env? propagate?"),

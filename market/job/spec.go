@@ -26,6 +26,7 @@ type Spec struct {
 	// Open lets steps be added to a workflow, which then does not end until it has been closed. It may start with none.
 	Open        bool        `msgpack:"open,omitempty" json:"open,omitempty"`
 	Granularity Granularity `msgpack:"granularity,omitempty" json:"granularity,omitempty"`
+	Notices     Notices     `msgpack:"notices,omitempty" json:"notices,omitzero"`
 
 	Wishes `msgpack:"wishes,noinline"`
 }

@@ -63,6 +63,8 @@ type Buyer struct {
 
 	lessons lessons
 	hazards map[string]hazard
+	// milestones wait for the node to take them.
+	milestones []*View
 	// stuck has each user's jobs that wait for allocations of their own.
 	stuck map[string]map[uint64]*Job
 

@@ -404,5 +404,6 @@ func (b *Buyer) progressed(now time.Time, j *Job) {
 	b.Clock.Clear(&j.review)
 	b.Out.Delete(key(liveKey, j.Number))
 	b.Out.Ended = append(b.Out.Ended, j.Number)
+	b.milestone(now, j)
 	b.announce(now, j)
 }

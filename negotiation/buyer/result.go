@@ -89,6 +89,7 @@ func (b *Buyer) started(now time.Time, j *Job, ran time.Duration) {
 	if !j.Started {
 		j.Started, j.Waited = true, max(now.Sub(j.Submitted)-ran, 0)
 		b.changed.Add(j)
+		b.milestone(now, j)
 		b.announce(now, j)
 	}
 }

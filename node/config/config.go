@@ -81,6 +81,7 @@ type Config struct {
 	SharedHome string
 	// Metrics is the HOST:PORT at which Prometheus may scrape the node, or empty for none.
 	Metrics string
+	Notify  Notify
 }
 
 // User is the terms on which a local account may use the node.

@@ -35,7 +35,11 @@ func parse(home string, text []byte) (Config, error) {
 	c := defaults()
 	top, err := topLevel(text)
 	if err == nil {
-		err = (&reader{settings: c.settings(), lines: map[string]int{}}).section("", top)
+		r := &reader{settings: c.settings(), lines: map[string]int{}}
+		maps.Copy(r.settings, c.Notify.settings())
+		if err = r.section("", top); err == nil && c.Notify.check() != nil {
+			err = within(r.lines["notify"], "notify", c.Notify.check())
+		}
 	}
 	if err != nil {
 		return Config{}, placed(home, err)
@@ -125,7 +129,7 @@ func (r *reader) section(prefix string, mapping *yaml.Node) error {
 		}
 		r.lines[key] = line
 		switch set, known := r.settings[key]; {
-		case !known && key != "pilots":
+		case !known && key != "pilots" && key != "notify":
 			return lineError{line, fmt.Errorf("unknown key %.60q; %s", pair[0].Value, r.suggest(key))}
 		case unset(value):
 		case known:
@@ -155,7 +159,7 @@ func (r *reader) suggest(unknown string) string {
 		return d
 	}
 	keys := slices.Sorted(maps.Keys(r.settings))
-	best := slices.MinFunc(append(keys, "pilots"), func(a, b string) int { return cost(a) - cost(b) })
+	best := slices.MinFunc(append(keys, "pilots", "notify"), func(a, b string) int { return cost(a) - cost(b) })
 	if cost(best) > max(2, len(typed)/4) {
 		return "the keys are " + strings.Join(keys, ", ")
 	}

@@ -50,6 +50,9 @@ func (t Turn) Ending(job uint64) <-chan struct{} {
 
 // Engine is the goroutine that owns a site's machine.
 type Engine struct {
+	// Amend, if set before Run, may add records to each batch before it is stored.
+	Amend func(Turn, *negotiation.Batch)
+
 	turn  Turn
 	blobs *blob.Store
 	log   *slog.Logger
@@ -208,6 +211,9 @@ func (e *Engine) answer(failure error) {
 
 func (e *Engine) flush(ctx context.Context) error {
 	batch := e.turn.Flush(e.turn.Now)
+	if e.Amend != nil {
+		e.Amend(e.turn, &batch)
+	}
 	if len(batch.Records) > 0 {
 		if err := e.commit(ctx, &batch); err != nil {
 			return err

@@ -78,6 +78,13 @@ func (s *Server) readNode(r *http.Request, m *readings) error {
 			m.gauge("tasks", "Tasks of the jobs that have not ended.", float64(census.Tasks[state]), prometheus.Labels{"state": string(state)})
 		}
 		m.gauge("allocations", "Allocations that this site has in its batch system.", float64(len(t.Seller.Tags())), nil)
+		for channel, tally := range s.Outbox.Tallies() {
+			by := prometheus.Labels{"channel": string(channel)}
+			m.gauge("notices_waiting", "Notices that have not been sent yet.", float64(tally.Waiting), by)
+			m.counter("notices_sent_total", "Notices sent.", float64(tally.Sent), by)
+			m.counter("notices_failures_total", "Tries that failed, and will be repeated.", float64(tally.Failures), by)
+			m.counter("notices_dropped_total", "Notices that were given up.", float64(tally.Dropped), by)
+		}
 		return nil
 	})
 }

@@ -20,6 +20,7 @@ import (
 	"github.com/souk/souk/node/api"
 	"github.com/souk/souk/node/engine"
 	"github.com/souk/souk/node/mesh"
+	"github.com/souk/souk/node/notify"
 	"github.com/souk/souk/store"
 	"github.com/souk/souk/store/blob"
 )
@@ -33,6 +34,7 @@ type Config struct {
 	Engine *engine.Engine
 	Mesh   *mesh.Mesh
 	Blobs  *blob.Store
+	Outbox *notify.Outbox
 	Log    *slog.Logger
 	// Room fails while the disk is too full for new work.
 	Room func() error

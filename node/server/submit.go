@@ -64,6 +64,7 @@ func (s *Server) submit(r *http.Request) (api.Submitted, error) {
 	if err := s.prepareBooking(r, &spec); err != nil {
 		return out, err
 	}
+	out.Remarks = s.Outbox.Complete(&spec)
 	q, err := s.round(r, &spec, false)
 	if err != nil {
 		return out, err
