@@ -22,7 +22,7 @@ const demoEnds = "The sites are stopped and their files removed"
 // packed builds one format from the program under test, which compiles nothing.
 func packed(t *testing.T, format string) *grid.Node {
 	user := grid.New(t, "user")
-	user.Env = []string{"SOUK_BINARY=" + grid.Binary, "SOUK_FORMATS=" + format}
+	user.Env = []string{"SOUK_BINARY=" + grid.Binary, "SOUK_FORMATS=" + format, "SOUK_GZIP=0"}
 	shell(user, `"$CHECKOUT/cmd/release/build" dist; cd dist; sha256sum -c SHA256SUMS`)
 	return user
 }
@@ -68,13 +68,14 @@ func TestTheREADMEFromAGitURL(t *testing.T) {
 	t.Parallel()
 	user := grid.New(t, "user")
 	user.Write("user/souk.yaml", "lrm: local\n")
-	user.Env = []string{"GOBIN=" + user.Dir + "/bin"}
+	// This flag spares the linker, and recompiles nothing.
+	user.Env = []string{"GOBIN=" + user.Dir + "/bin", "GOFLAGS=" + os.Getenv("GOFLAGS") + " -ldflags=-w"}
 	shell(user, `git config --file safe safe.directory '*'; GIT_CONFIG_GLOBAL=$PWD/safe git clone -q --depth 1 "file://$CHECKOUT" souk`)
 	user.Write("souk/data.csv", "a\nb\nc\n")
 	user.Write("souk/job.sbatch", "#!/bin/sh\n#SBATCH --time=1\necho ran\n")
-	// Go's cache goes by the source's path. So where it can, the clone takes the checkout's place for this shell alone.
+	// Go's cache goes by the source's path. So for root, the clone takes the checkout's place for this shell alone.
 	enter := "cd souk\n"
-	if hidden := []string{"unshare", "--map-root-user", "--mount"}; exec.Command(hidden[0], append(hidden[1:], "mount", "--bind", user.Dir, checkout)...).Run() == nil {
+	if hidden := []string{"unshare", "--mount"}; exec.Command(hidden[0], append(hidden[1:], "mount", "--bind", user.Dir, checkout)...).Run() == nil {
 		user.Prefix, enter = hidden, `mount --bind souk "$CHECKOUT"; cd "$CHECKOUT"`+"\n"
 	}
 	// The tests cannot run themselves.
