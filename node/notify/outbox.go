@@ -138,30 +138,35 @@ func (o *Outbox) post(now time.Time, out *negotiation.Batch, address string, not
 	// The folder is a path on the user's machine, and nobody else's business.
 	notice.ID, notice.At, notice.Status.Into = rand.Text(), now, ""
 	notice.Text = headline(notice)
-	for channel, q := range o.queues {
+	for channel := range o.queues {
 		l := &letter{ID: notice.ID, Channel: channel, At: now, Expires: now.Add(keptFor), Job: notice.Status.Job, User: notice.Status.User}
 		if channel == Mail {
 			if l.To = address; address == "" {
 				continue
 			}
 		}
-		if q.waitingFor(l.User) >= maxWaiting {
-			o.drop(q, l, fmt.Errorf("%d of its user's notices are waiting already", maxWaiting))
-			continue
-		}
 		notice := notice
 		if notice.Question != nil {
-			l.Asks, l.Expires = notice.Question.Advice, notice.Question.Expires
-			notice.Token = o.issue(now, out, *notice.Question, l.To)
+			l.Asks = notice.Question.Advice
+			notice.Token = o.issue(now, out, *notice.Question, l)
 		}
 		o.write(l, notice)
-		o.last++
-		l.Number, q.letters = o.last, append(q.letters, l)
-		negotiation.Put(out, l.key(), l)
-		select {
-		case q.stirred <- struct{}{}:
-		default:
-		}
+		o.enqueue(out, l)
+	}
+}
+
+func (o *Outbox) enqueue(out *negotiation.Batch, l *letter) {
+	q := o.queues[l.Channel]
+	if q.waitingFor(l.User) >= maxWaiting {
+		o.drop(q, l, fmt.Errorf("%d of its user's notices are waiting already", maxWaiting))
+		return
+	}
+	o.last++
+	l.Number, q.letters = o.last, append(q.letters, l)
+	negotiation.Put(out, l.key(), l)
+	select {
+	case q.stirred <- struct{}{}:
+	default:
 	}
 }
 

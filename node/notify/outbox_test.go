@@ -106,7 +106,7 @@ func (r *rig) ask(advice string) (mailed, hooked string) {
 }
 
 func (r *rig) redeem(token, sender string) error {
-	return r.Redeem(r.now, &r.out, token, sender, func(api.Question) error { return nil })
+	return r.Redeem(r.now, &r.out, token, api.Answer{Sender: sender}, func(api.Question) error { return nil })
 }
 
 func TestWhichMilestonesAreTold(t *testing.T) {
@@ -173,13 +173,16 @@ func TestATokenAnswersOnceAndInTime(t *testing.T) {
 		{r.redeem(stale, ""), ErrToken},
 		{r.redeem(mailed, "bob@example.org"), ErrSender},
 		{r.redeem(hooked, "ann@example.org"), ErrSender},
-		{r.Redeem(r.now, &r.out, mailed, "", func(api.Question) error { return busy }), busy},
+		{r.Redeem(r.now, &r.out, mailed, api.Answer{}, func(api.Question) error { return busy }), busy},
 		{r.redeem(mailed, "Ann@Example.org"), nil},
 		{r.redeem(hooked, ""), ErrToken},
 	} {
 		if !errors.Is(c.got, c.want) {
 			t.Errorf("try %d gave %v, want %v", i, c.got, c.want)
 		}
+	}
+	if confirmed := r.send(Mail, taken); len(confirmed) != 1 || confirmed[0].Subject != "Denied for job lyon-1" {
+		t.Errorf("the reply was confirmed by %v", confirmed)
 	}
 	r.restart()
 	if _, err := r.Outbox.Question(r.now, late); err != nil || !errors.Is(r.redeem(mailed, ""), ErrToken) {

@@ -61,13 +61,13 @@ func Pages(node Node) http.Handler {
 	routes.HandleFunc("POST "+PagesPath+"{token}", func(w http.ResponseWriter, r *http.Request) {
 		r.Body = http.MaxBytesReader(w, r.Body, 1<<10)
 		word := r.PostFormValue("answer")
-		outcome := map[string]string{"accept": "Accepted", "deny": "Denied"}[word]
-		if outcome == "" {
+		if word != "accept" && word != "deny" {
 			show(w, page{}, &api.Error{Status: http.StatusBadRequest, Message: "open the link again, and press one of its buttons"})
 			return
 		}
-		q, err := node.Answer(r.Context(), r.PathValue("token"), api.Answer{Accept: word == "accept"})
-		show(w, page{Title: outcome + " for job " + q.Job, Text: q.Text}, err)
+		answer := api.Answer{Accept: word == "accept"}
+		q, err := node.Answer(r.Context(), r.PathValue("token"), answer)
+		show(w, page{Title: Outcome(answer) + " for job " + q.Job, Text: q.Text}, err)
 	})
 	return routes
 }

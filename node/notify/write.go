@@ -54,10 +54,7 @@ func (o *Outbox) write(l *letter, n api.Notice) {
 }
 
 func (o *Outbox) writeQuestion(body *strings.Builder, n api.Notice) {
-	for line := range strings.Lines(n.Question.Text) {
-		fmt.Fprintln(body, oneLine(line))
-	}
-	fmt.Fprintf(body, "\nTo answer, until %s:\n", n.Question.Expires.Local().Format(dateLayout))
+	fmt.Fprintf(body, "%s\nTo answer, until %s:\n", inLines(n.Question.Text), n.Question.Expires.Local().Format(dateLayout))
 	if o.settings.ReplyTo != "" {
 		fmt.Fprintln(body, `- reply with the one word "accept" or "deny", and keep the subject`)
 	}
@@ -99,6 +96,21 @@ func counted(counts map[string]int, format string) string {
 		}
 	}
 	return strings.Join(parts, ", ")
+}
+
+// Outcome is the word for an answer that has been applied.
+func Outcome(answer api.Answer) string {
+	if answer.Accept {
+		return "Accepted"
+	}
+	return "Denied"
+}
+
+func inLines(text string) (lines string) {
+	for line := range strings.Lines(text) {
+		lines += oneLine(line) + "\n"
+	}
+	return lines
 }
 
 // oneLine keeps the words of a user or a peer from starting a header or a line of their own, or turning the text around.
