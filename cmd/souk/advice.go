@@ -37,6 +37,7 @@ A move that costs no more is made at once, and so is the repair of a failure wit
 	cmd.AddCommand(
 		c.answerAdvice("accept", "Apply advice that is proposed", (*client.Client).AcceptAdvice),
 		c.answerAdvice("deny", "Turn advice down; the same is not proposed again", (*client.Client).DenyAdvice),
+		c.adviceReply(),
 	)
 	return cmd
 }
@@ -85,13 +86,7 @@ func timeChange(s job.Seconds) string {
 
 // adviceText says what advice does, and why.
 func adviceText(a api.Advice) string {
-	text := fmt.Sprintf("move %s from %s to %s", count(a.Tasks, "task"), a.From, cmp.Or(a.To, "any site"))
-	if a.Budget > 0 && a.From == "" {
-		text = "raise the budget to " + credits(&a.Budget)
-	} else if a.Budget > 0 {
-		text += " and raise the budget to " + credits(&a.Budget)
-	}
-	return fmt.Sprintf("%s (time %s, cost %s), because %s", text, timeChange(a.TimeChange), a.CostChange, a.Reason)
+	return fmt.Sprintf("%s (time %s, cost %s), because %s", a.Action(), timeChange(a.TimeChange), a.CostChange, a.Reason)
 }
 
 func adviceAnswers(id string) string {

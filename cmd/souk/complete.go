@@ -8,6 +8,8 @@ import (
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
+
+	"github.com/souk/souk/market/advice"
 )
 
 const (
@@ -35,13 +37,23 @@ func (c *cli) siteChoices(ctx context.Context) (names []cobra.Completion) {
 	return names
 }
 
+func (c *cli) adviceChoices(ctx context.Context) (ids []cobra.Completion) {
+	all, _ := c.client().Advice(ctx, "")
+	for _, a := range all {
+		if a.State == advice.Proposed {
+			ids = append(ids, cobra.CompletionWithDesc(a.ID, clean(a.Action())))
+		}
+	}
+	return ids
+}
+
 func words(list ...string) choices { return func(context.Context) []cobra.Completion { return list } }
 
 // completeAll goes by the placeholders in each command's usage and flags, so that a new command needs nothing of its own.
 func (c *cli) completeAll(root *cobra.Command) {
 	byPlaceholder := map[string]choices{
 		"JOB": c.jobChoices, "SITE": c.siteChoices, "PEER": c.siteChoices, "PLAN": words("fastest", "balanced", "cheapest", "ask"),
-		"EVENT": words("begin", "end", "fail", "advice", "all", "none"),
+		"EVENT": words("begin", "end", "fail", "advice", "all", "none"), "advice ID": c.adviceChoices,
 	}
 	eachCommand(root, func(cmd *cobra.Command) {
 		cmd.Flags().VisitAll(func(f *pflag.Flag) {
@@ -58,7 +70,11 @@ func (c *cli) completeAll(root *cobra.Command) {
 		}
 		cmd.ValidArgsFunction = func(cmd *cobra.Command, args []string, typed string) ([]cobra.Completion, cobra.ShellCompDirective) {
 			placeholder := placeholders[min(len(args), len(placeholders)-1)]
-			list := byPlaceholder[strings.Trim(placeholder, "[].")]
+			name := strings.Trim(placeholder, "[].")
+			list, ofFamily := byPlaceholder[cmd.Parent().Name()+" "+name]
+			if !ofFamily {
+				list = byPlaceholder[name]
+			}
 			switch {
 			case list == nil:
 				return nil, cobra.ShellCompDirectiveDefault

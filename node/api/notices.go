@@ -1,7 +1,11 @@
 package api
 
 import (
+	"cmp"
+	"fmt"
 	"time"
+
+	"github.com/dustin/go-humanize/english"
 
 	"github.com/souk/souk/market/job"
 )
@@ -28,6 +32,19 @@ type Question struct {
 	// Text is what is proposed, why and with what effect, in a few lines.
 	Text    string    `json:"text"`
 	Expires time.Time `json:"expires"`
+}
+
+// Action says what accepting advice does, as in "move 3 tasks from lyon to oslo".
+func (a Advice) Action() string {
+	move := fmt.Sprintf("move %s from %s to %s", english.Plural(a.Tasks, "task", ""), a.From, cmp.Or(a.To, "any site"))
+	switch raise := "raise the budget to " + a.Budget.String() + " credits"; {
+	case a.Budget == 0:
+		return move
+	case a.From == "":
+		return raise
+	default:
+		return move + " and " + raise
+	}
 }
 
 // Answer accepts or denies the advice of a token.

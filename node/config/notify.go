@@ -25,8 +25,6 @@ type Notify struct {
 	// ReplyTo, if set, is an address whose mail is given to "souk advice reply".
 	From, ReplyTo       string
 	Webhook, SecretFile string
-	// Link, if set, is the address at which a phone reaches the dashboard.
-	Link string
 }
 
 func (n *Notify) settings() map[string]setting {
@@ -41,7 +39,6 @@ func (n *Notify) settings() map[string]setting {
 		"notify.reply_to":      one(&n.ReplyTo, mailAddress),
 		"notify.webhook":       one(&n.Webhook, webAddress),
 		"notify.secret_file":   one(&n.SecretFile, absoluteFolder),
-		"notify.link":          one(&n.Link, webAddress),
 	}
 }
 

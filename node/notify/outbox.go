@@ -130,11 +130,11 @@ func (o *Outbox) Milestone(now time.Time, out *negotiation.Batch, wanted job.Not
 		event = job.OnEnd
 	}
 	if wanted.Wants(event) || event == job.OnFail && wanted.Wants(job.OnEnd) {
-		o.post(now, out, wanted.Mail, api.Notice{Event: event, Status: status})
+		o.post(now, out, wanted.Mail, "", api.Notice{Event: event, Status: status})
 	}
 }
 
-func (o *Outbox) post(now time.Time, out *negotiation.Batch, address string, notice api.Notice) {
+func (o *Outbox) post(now time.Time, out *negotiation.Batch, address, dashboard string, notice api.Notice) {
 	// The folder is a path on the user's machine, and nobody else's business.
 	notice.ID, notice.At, notice.Status.Into = rand.Text(), now, ""
 	notice.Text = headline(notice)
@@ -148,7 +148,9 @@ func (o *Outbox) post(now time.Time, out *negotiation.Batch, address string, not
 		notice := notice
 		if notice.Question != nil {
 			l.Asks = notice.Question.Advice
-			notice.Token = o.issue(now, out, *notice.Question, l)
+			if notice.Token = o.issue(now, out, *notice.Question, l); dashboard != "" {
+				notice.AnswerURL = dashboard + PagesPath + notice.Token
+			}
 		}
 		o.write(l, notice)
 		o.enqueue(out, l)

@@ -38,7 +38,7 @@ func newRig(t *testing.T, settings config.Notify) *rig {
 }
 
 func bothChannels() config.Notify {
-	return config.Notify{SMTP: "localhost:25", ReplyTo: "souk@example.org", Webhook: "http://localhost/", Link: "https://example.org/"}
+	return config.Notify{SMTP: "localhost:25", ReplyTo: "souk@example.org", Webhook: "http://localhost/"}
 }
 
 func (r *rig) disk() map[string][]byte {
@@ -87,7 +87,7 @@ func taken(*letter) error { return nil }
 
 // ask posts advice, and returns the token that was mailed and the one that the webhook got.
 func (r *rig) ask(advice string) (mailed, hooked string) {
-	r.Ask(r.now, &r.out, everything, api.Status{Job: "lyon-1", Name: "fit\r\nBcc: x\naccept"}, api.Question{Advice: advice, Job: "lyon-1", Text: "Move <b>3</b> tasks."})
+	r.Ask(r.now, &r.out, everything, api.Status{Job: "lyon-1", Name: "fit\r\nBcc: x\naccept"}, api.Question{Advice: advice, Job: "lyon-1", Text: "Move <b>3</b> tasks."}, "https://example.org")
 	l := r.send(Mail, taken)[0]
 	for _, reply := range []string{l.Body, "Name: \n" + l.Body[strings.Index(l.Body, "Name"):]} {
 		if _, _, err := ReadReply(strings.NewReader(sender + "Subject: " + l.Subject + "\n\n" + reply)); err == nil || strings.Contains(reply, "\naccept") {
@@ -191,7 +191,7 @@ func TestATokenAnswersOnceAndInTime(t *testing.T) {
 	if r.now = r.now.Add(keptFor + time.Second); !errors.Is(r.redeem(late, ""), ErrToken) {
 		t.Error("an expired token answered")
 	}
-	r.Ask(r.now, &r.out, everything, api.Status{}, api.Question{Advice: "a3"})
+	r.Ask(r.now, &r.out, everything, api.Status{}, api.Question{Advice: "a3"}, "")
 	if r.Withdraw(&r.out, "a3"); len(r.disk()) > 0 {
 		t.Errorf("advice that is over left %s", r.disk())
 	}

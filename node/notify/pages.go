@@ -13,7 +13,7 @@ import (
 // PagesPath is where Pages must be mounted. A token follows it.
 const PagesPath = "/answer/"
 
-// Node is the part of a node's client that Pages uses.
+// Node is a node's server, or a client of it.
 type Node interface {
 	Question(ctx context.Context, token string) (api.Question, error)
 	Answer(ctx context.Context, token string, answer api.Answer) (api.Question, error)

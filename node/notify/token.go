@@ -40,11 +40,11 @@ func hashOf(token string) string {
 }
 
 // Ask posts advice that waits for its user, if they want to hear of it. It voids earlier tokens for that advice, whose
-// letters showed other terms. A token lasts as long as a letter is tried.
-func (o *Outbox) Ask(now time.Time, out *negotiation.Batch, wanted job.Notices, status api.Status, q api.Question) {
+// letters showed other terms. A token lasts as long as a letter is tried. dashboard is where Pages can be reached, if anywhere.
+func (o *Outbox) Ask(now time.Time, out *negotiation.Batch, wanted job.Notices, status api.Status, q api.Question, dashboard string) {
 	o.Withdraw(out, q.Advice)
 	if q.Expires = now.Add(keptFor); wanted.Wants(job.OnAdvice) {
-		o.post(now, out, wanted.Mail, api.Notice{Event: job.OnAdvice, Status: status, Question: &q})
+		o.post(now, out, wanted.Mail, dashboard, api.Notice{Event: job.OnAdvice, Status: status, Question: &q})
 	}
 }
 

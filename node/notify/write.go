@@ -31,9 +31,6 @@ func headline(n api.Notice) string {
 
 // write puts a notice into the words of a letter's channel.
 func (o *Outbox) write(l *letter, n api.Notice) {
-	if n.Token != "" && o.settings.Link != "" {
-		n.AnswerURL = strings.TrimSuffix(o.settings.Link, "/") + PagesPath + n.Token
-	}
 	if l.Channel == Webhook {
 		text, _ := json.Marshal(n) // Its types cannot fail.
 		l.Body = string(text)
@@ -79,8 +76,8 @@ func writeStatus(body *strings.Builder, s api.Status) {
 		"cancelled": c.Cancelled, "skipped": c.Skipped, "unknown": c.Unknown,
 	}, "%[2]d %[1]s"))
 	field("Done at", counted(s.Sites, "%s %d"))
-	field("Cost", s.Cost.String()+" credits")
-	field("Why", s.Waits)
+	field("Spent", s.Cost.String()+" credits")
+	field("Held up", s.Waits)
 	if s.Ended != nil {
 		field("Took", s.Ended.Sub(s.Submitted).Round(time.Second).String()+" from submitting")
 		field("Exit code", fmt.Sprint(*s.ExitCode))

@@ -23,6 +23,7 @@ var glossary = map[string]struct{ kind, meaning string }{
 	"job":      {huma.TypeString, `An id such as lyon-42, its number alone, or "last". lyon-42.7 is a task, lyon-42.count a step, and lyon-42.count.7 a task of it.`},
 	"site":     {huma.TypeString, "A site's name."},
 	"sum":      {huma.TypeString, "The SHA-256 of the content, in lower-case hexadecimal."},
+	"token":    {huma.TypeString, "The token in a notice of advice."},
 	"limit":    {huma.TypeInteger, "The most to list; 100 by default."},
 	"wait":     {huma.TypeNumber, "The most seconds to wait for the end."},
 	"from":     {huma.TypeInteger, "The number of the first task, from 0."},
@@ -43,6 +44,7 @@ var glossary = map[string]struct{ kind, meaning string }{
 func OpenAPI(version string) *huma.OpenAPI {
 	schemas := huma.NewMapRegistry("#/components/schemas/", schemaName)
 	schemas.RegisterTypeAlias(reflect.TypeFor[money.Amount](), reflect.TypeFor[float64]())
+	schemas.RegisterTypeAlias(reflect.TypeFor[money.Change](), reflect.TypeFor[float64]())
 	doc := &huma.OpenAPI{
 		OpenAPI: "3.1.0", Info: &huma.Info{Title: "Souk", Version: version, Description: aboutAPI},
 		Components: &huma.Components{Schemas: schemas},

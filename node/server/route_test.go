@@ -67,6 +67,10 @@ func TestEachRouteDeclaresWhatItsHandlerUses(t *testing.T) {
 	for i, r := range new(Server).table() {
 		declared, used := r.query(), map[string]bool{}
 		uses(rows[i], functions, map[string]bool{}, used)
+		if !strings.HasPrefix(r.address, "P") {
+			// A handler that serves several methods reads a body only for POST and PUT.
+			maps.DeleteFunc(used, func(use string, _ bool) bool { return strings.HasPrefix(use, "takes[") })
+		}
 		ast.Inspect(rows[i], func(n ast.Node) bool {
 			if generic, ok := n.(*ast.IndexExpr); ok {
 				declared = append(declared, types.ExprString(generic))

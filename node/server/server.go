@@ -102,6 +102,8 @@ func (s *Server) table() []route {
 		{"POST /v1/reservations?fixed", "Book what a job's one step needs, from its begin on or with fixed just then", takes[job.Spec](answers(s.reserve))},
 		{"GET /v1/reservations?sold", "List the reservations made here, or with sold those that hold this site's cores", answers(s.reservations)},
 		{"DELETE /v1/reservations/{id}", "Release a reservation, and cancel the jobs in it", answers(s.release)},
+		{"GET /v1/answers/{token}", "Show the advice that a notice's token would answer", answers(s.question)},
+		{"POST /v1/answers/{token}", "Spend a notice's token to accept or deny its advice", takes[api.Answer](answers(s.redeem))},
 		{"GET /v1/data", "List the data sets", answers(s.dataSets)},
 		{"PUT /v1/data/{name}/{site}", "Record where a data set lies; only the path is read", takes[api.DataSet](acts(s.addData))},
 		{"DELETE /v1/data/{name}?site", "Forget a data set, or one copy of it", acts(s.removeData)},

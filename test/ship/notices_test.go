@@ -29,8 +29,8 @@ import (
 )
 
 type letter struct {
-	header            mail.Header
-	to, subject, text string
+	header                 mail.Header
+	to, subject, text, raw string
 }
 
 // postOffice is a real SMTP server on loopback.
@@ -91,13 +91,14 @@ func (v *visit) Rcpt(to string, _ *smtp.RcptOptions) error {
 }
 
 func (v *visit) Data(r io.Reader) error {
-	m, err := mail.ReadMessage(r)
+	var raw strings.Builder
+	m, err := mail.ReadMessage(io.TeeReader(r, &raw))
 	if err != nil {
 		return err
 	}
 	text, errText := io.ReadAll(quotedprintable.NewReader(m.Body))
 	subject, err := new(mime.WordDecoder).DecodeHeader(m.Header.Get("Subject"))
-	v.letters <- letter{m.Header, v.to, subject, strings.ReplaceAll(string(text), "\r", "")}
+	v.letters <- letter{m.Header, v.to, subject, strings.ReplaceAll(string(text), "\r", ""), raw.String()}
 	return errors.Join(err, errText)
 }
 
