@@ -228,7 +228,7 @@ func (o *Outbox) settle(now time.Time, out *negotiation.Batch, q *queue, l *lett
 		q.setbacks, q.resume = q.setbacks+1, now.Add(pause)
 		// The fault may lie with this letter. Its job's letters keep their order, behind those of other jobs.
 		others := slices.DeleteFunc(slices.Clone(q.letters), func(other *letter) bool { return other.Job == l.Job })
-		q.letters = append(others, slices.DeleteFunc(q.letters, func(other *letter) bool { return other.Job != l.Job })...)
+		q.letters = slices.Concat(others, slices.DeleteFunc(q.letters, func(other *letter) bool { return other.Job != l.Job }))
 		return
 	}
 	q.setbacks = 0

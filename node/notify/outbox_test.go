@@ -89,9 +89,9 @@ func taken(*letter) error { return nil }
 func (r *rig) ask(advice string) (mailed, hooked string) {
 	r.Ask(r.now, &r.out, everything, api.Status{Job: "lyon-1", Name: "fit\r\nBcc: x\naccept"}, api.Question{Advice: advice, Job: "lyon-1", Text: "Move <b>3</b> tasks."}, "https://example.org")
 	l := r.send(Mail, taken)[0]
-	for _, reply := range []string{l.Body, "Name: \n" + l.Body[strings.Index(l.Body, "Name"):]} {
-		if _, _, err := ReadReply(strings.NewReader(sender + "Subject: " + l.Subject + "\n\n" + reply)); err == nil || strings.Contains(reply, "\naccept") {
-			r.t.Errorf("the notice answers itself:\n%s", reply)
+	for line := range strings.Lines(l.Body) {
+		if _, answers := answerIn(line); answers || strings.ContainsAny(l.Subject, "\r\n") {
+			r.t.Errorf("the notice answers itself, or adds a header: %+v", l)
 		}
 	}
 	mailed, _, err := ReadReply(strings.NewReader(sender + "Subject: Re: " + l.Subject + "\n\naccept"))

@@ -8,6 +8,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -57,7 +58,7 @@ func shell(n *grid.Node, commands string) string {
 	n.T.Helper()
 	ctx, cancel := context.WithTimeout(n.T.Context(), 3*grid.Patience)
 	defer cancel()
-	line := append(n.Prefix[:len(n.Prefix):len(n.Prefix)], "bash", "-e", "-o", "pipefail", "-c", commands)
+	line := slices.Concat(n.Prefix, []string{"bash", "-e", "-o", "pipefail", "-c", commands})
 	cmd := exec.CommandContext(ctx, line[0], line[1:]...)
 	cmd.Dir, cmd.WaitDelay = n.Dir, time.Second
 	cmd.Env = append(os.Environ(), "SOUK_HOME="+n.Home, "CHECKOUT="+checkout, "PATH="+filepath.Dir(grid.Binary)+":"+os.Getenv("PATH"))

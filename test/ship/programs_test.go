@@ -25,16 +25,16 @@ import (
 	"github.com/souk/souk/test/grid"
 )
 
-func call(t *testing.T, web *http.Client, method, address, body string) (*http.Response, []byte) {
+func call(t *testing.T, web *http.Client, method, address, body string) (status int, media string, text []byte) {
 	t.Helper()
 	request, err := http.NewRequest(method, address, strings.NewReader(body))
 	must(t, err)
 	answer, err := web.Do(request)
 	must(t, err)
 	defer answer.Body.Close()
-	text, err := io.ReadAll(answer.Body)
+	text, err = io.ReadAll(answer.Body)
 	must(t, err)
-	return answer, text
+	return answer.StatusCode, answer.Header.Get("Content-Type"), text
 }
 
 // Every GET that the description lists is made, and some of the rest.
@@ -47,7 +47,7 @@ func TestAnswersMatchTheDescription(t *testing.T) {
 	web := &http.Client{Transport: &http.Transport{DialContext: func(ctx context.Context, _, _ string) (net.Conn, error) { return home.Dial(ctx, n.Home) }}}
 	defer web.CloseIdleConnections()
 
-	_, served := call(t, web, "GET", "http://souk/v1/openapi.json", "")
+	_, _, served := call(t, web, "GET", "http://souk/v1/openapi.json", "")
 	if printed := n.Souk("schema", "api"); printed != string(bytes.TrimSpace(served)) {
 		t.Error("the node and the command describe different APIs")
 	}
@@ -72,14 +72,14 @@ func TestAnswersMatchTheDescription(t *testing.T) {
 		if body != "" {
 			conforms([]byte(body), path, method, "requestBody", "content", "application/json")
 		}
-		answer, text := call(t, web, strings.ToUpper(method), "http://souk"+strings.NewReplacer("{job}", "lyon-1", "{", "", "}", "").Replace(path)+"?outputs=true", body) //nolint:bodyclose // call closes it.
-		response := map[bool]string{true: "200", false: "default"}[answer.StatusCode == http.StatusOK]
-		if media := answer.Header.Get("Content-Type"); strings.HasPrefix(media, "application/json") && path != "/v1/openapi.json" {
+		status, media, text := call(t, web, strings.ToUpper(method), "http://souk"+strings.NewReplacer("{job}", "lyon-1", "{", "", "}", "").Replace(path)+"?outputs=true", body)
+		response := map[bool]string{true: "200", false: "default"}[status == http.StatusOK]
+		if strings.HasPrefix(media, "application/json") && path != "/v1/openapi.json" {
 			for line := range bytes.Lines(text) {
 				conforms(line, path, method, "responses", response, "content", media)
 			}
 		}
-		return answer.StatusCode
+		return status
 	}
 	var listed struct {
 		Paths map[string]struct {
@@ -113,7 +113,7 @@ func TestMetricsAndCompletion(t *testing.T) {
 	n.Souk("submit", "-J", "later", "-a", "1-5", "--begin", "2h", "--", "true")
 
 	port := "http://" + regexp.MustCompile(`serving metrics" address=(\S+)`).FindStringSubmatch(n.Read("lyon/souk.log"))[1]
-	_, scraped := call(t, http.DefaultClient, "GET", port+"/metrics", "") //nolint:bodyclose // call closes it.
+	_, _, scraped := call(t, http.DefaultClient, "GET", port+"/metrics", "")
 	for _, text := range []string{string(scraped), n.Souk("metrics") + "\n"} {
 		has(t, text, "souk_jobs_submitted_total 2\n", `souk_jobs{state="pending"} 1`, `souk_tasks{state="pending"} 5`,
 			`souk_site_cpus{site="lyon"} 3`, `souk_site_up{site="oslo"} 1`, "go_goroutines")
@@ -121,8 +121,8 @@ func TestMetricsAndCompletion(t *testing.T) {
 			t.Errorf("the metrics name a job, or have faults: %v, %v", problems, err)
 		}
 	}
-	if answer, _ := call(t, http.DefaultClient, "GET", port+"/v1/jobs", ""); answer.StatusCode != http.StatusNotFound { //nolint:bodyclose // call closes it.
-		t.Errorf("the port for metrics answers the API with %s", answer.Status)
+	if status, _, _ := call(t, http.DefaultClient, "GET", port+"/v1/jobs", ""); status != http.StatusNotFound {
+		t.Errorf("the port for metrics answers the API with %d", status)
 	}
 	taken := site(t, "kyoto", "metrics: "+strings.TrimPrefix(port, "http://"))
 	taken.Try("up", "--lrm", "none").Says(t, 1, "cannot serve metrics")
