@@ -1,56 +1,5 @@
-// Package api is the JSON that a node serves over HTTP on its Unix socket.
-//
-//	GET    /v1/node                          Node
-//	POST   /v1/down                          stops the node after answering
-//	GET    /v1/drain                         Drain; PUT drains the site first, and DELETE resumes it
-//	GET    /v1/peers                         []Peer
-//	DELETE /v1/peers/{site}                  revokes the site
-//	POST   /v1/invitations                   Invite → Invitation
-//	POST   /v1/join                          Invitation; the node joins that grid
-//	POST   /v1/link?caller=true              the connection becomes one end of a link; see package server
-//	GET    /v1/files/{sum}                   content; HEAD asks whether the node has it
-//	PUT    /v1/files/{sum}                   stores content, which must match the sum
-//	POST   /v1/quotes                        job.Spec → Quote; its files need not be stored
-//	POST   /v1/jobs                          job.Spec → Submitted
-//	GET    /v1/jobs?limit=N                  []Status, newest first
-//	GET    /v1/jobs/{job}?wait=SECONDS       Status, as soon as the job has ended or the time is up
-//	GET    /v1/jobs/{job}/tasks              one Task a line, in order; see TaskQuery
-//	GET    /v1/jobs/{job}/output?task=N&attempt=A&stream=stdout|stderr&offset=O
-//	                                         some of what a running task has printed from O on; maybe nothing
-//	GET    /v1/jobs/{job}/explanation        Explanation
-//	POST   /v1/jobs/{job}/cancel             Affected
-//	POST   /v1/jobs/{job}/retry              Affected
-//	POST   /v1/jobs/{job}/fetched?revision=R records that the user has the files of the job as it was at R
-//	DELETE /v1/jobs/{job}?force=true         removes an ended job; without force, only if no file is unfetched
-//	GET    /v1/jobs/{job}/quote              Quote for the tasks that have not started
-//	POST   /v1/jobs/{job}/replan             job.Wishes → Plan; what is set replaces what the job had
-//	POST   /v1/jobs/{job}/suspend            Affected
-//	POST   /v1/jobs/{job}/continue           Affected
-//	POST   /v1/jobs/{job}/steps              []job.Step → Affected; adds them to an open job
-//	POST   /v1/jobs/{job}/close              an open job takes no more steps, and can end
-//	GET    /v1/jobs/{job}/steps              one Step a line, in order
-//	POST   /v1/jobs/{job}/wait?wait=SECONDS  Await → []Step, those of them that have ended
-//	POST   /v1/reservations?fixed=true       job.Spec → Reservation, of what its step needs, from or with fixed at its Begin
-//	GET    /v1/reservations?sold=true        []Reservation
-//	DELETE /v1/reservations/{id}             releases it → Reservation
-//	GET    /v1/data                          []DataSet
-//	PUT    /v1/data/{name}/{site}            DataSet, of which Path counts
-//	DELETE /v1/data/{name}?site=SITE         forgets it, or one copy of it
-//	GET    /v1/access                        []Agreement
-//	POST   /v1/access/{site}                 asks the site for an agreement → Agreement
-//	PUT    /v1/access/{site}                 access.Terms → Agreement, for the site's owner
-//	DELETE /v1/access/{site}                 denies the site's owner → Agreement
-//	GET    /v1/ledger?since=TIME             one LedgerEntry a line
-//	GET    /v1/balances                      []Balance
-//	POST   /v1/balances/{site}/settle        Settlement of what the site's owner owes
-//	*      /v1/sites/{site}/...              the job, quote and file endpoints of another site of the same owner
-//
-// A request for a job of such a site is passed on to it, and so is /v1/files/{sum}?job=ID. The status is 504 while that
-// site is away.
-//
-// {job} is an id such as lyon-42, its number alone, or "last". With a suffix, as in lyon-42.7, it narrows status, tasks,
-// cancel and retry to the task with that index; lyon-42.count and lyon-42.count.7 are a step and its task. A failure has a status of 400 or more and an Error as its body: 400 and
-// 404 blame the input, and 409 is a refusal.
+// Package api is the JSON that a node serves over HTTP on its Unix socket. The table in package server lists the
+// endpoints, and docs/api.md says how to call them.
 package api
 
 import (
