@@ -173,7 +173,7 @@ type Order struct {
 	Suspended bool `msgpack:"suspended,omitempty"`
 	// Lanes, if set, replaces that of the terms. It only rises.
 	Lanes int `msgpack:"lanes,omitempty"`
-	// Disown says that the buyer has no record of the contract: its disk was lost.
+	// Disown says that the buyer accepts nothing beyond Receipt: it gave the contract up, or has no record of it.
 	Disown bool `msgpack:"disown,omitempty"`
 }
 

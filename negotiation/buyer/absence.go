@@ -76,7 +76,7 @@ func (b *Buyer) stopWaiting(now time.Time, j *Job) {
 
 func (b *Buyer) writeOff(now time.Time, c *contract) {
 	if c.Unknown = c.Open.Minus(c.Cancelled); c.step().Repeatable() || c.Unknown.Empty() {
-		b.close(now, c, b.unreached(c.Seller))
+		b.giveUp(now, c, b.unreached(c.Seller))
 		return
 	}
 	// An award that has not arrived by now must not.

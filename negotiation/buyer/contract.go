@@ -63,6 +63,8 @@ type contract struct {
 	Accepted bool `msgpack:"accepted,omitempty"`
 	// Unjudged is set from a change of the job's policy until the seller has been judged by it.
 	Unjudged bool `msgpack:"unjudged,omitempty"`
+	// Disowned is set once it has been given up.
+	Disowned bool `msgpack:"disowned,omitempty"`
 
 	Version   uint64              `msgpack:"version"`
 	Recall    negotiation.Recall  `msgpack:"recall"`
@@ -180,8 +182,9 @@ func (b *Buyer) order(now time.Time, c *contract) {
 	o := &negotiation.Order{
 		Contract: c.ID, SellerEpoch: c.SellerEpoch, Version: c.Version, Recall: c.Recall, Cancelled: c.Cancelled.Shift(-c.Base),
 		Receipt: c.Receipt, Cap: c.Cap.Limit, Suspended: c.Suspended, Vacate: c.Vacated.Shift(-c.Base),
+		Disown: c.Disowned,
 	}
-	if j := c.job; !c.Accepted && b.mayGoTo(j, c.Seller) {
+	if j := c.job; !c.Accepted && !c.Disowned && b.mayGoTo(j, c.Seller) {
 		o.Award = &negotiation.Terms{
 			Brief: b.brief(c), Route: c.Route, Tasks: c.Open.Shift(-c.Base), Attempt: c.Try.Attempt, Rate: c.Rate, TaskTime: c.TaskTime, Lanes: c.Lanes,
 			Urgency: c.Urgency, Follows: c.Follows, Wary: c.Wary,
@@ -213,6 +216,8 @@ func (b *Buyer) Statement(now time.Time, seller string, s *negotiation.Statement
 		return
 	case s.Closed:
 		b.close(now, c, "site "+seller+" has no record of it; its store may have been lost")
+		return
+	case c.Disowned:
 		return
 	case !c.Unknown.Empty() && b.reopen(now, c) != nil:
 		// The seller will repeat itself.
@@ -286,7 +291,7 @@ func (b *Buyer) Fetched(now time.Time, f negotiation.Fetch, end negotiation.Fetc
 		return
 	}
 	c := b.contracts[f.Contract.Key(f.Site)]
-	if c == nil {
+	if c == nil || c.Disowned {
 		return
 	}
 	fetched := c.fetching
@@ -307,6 +312,14 @@ func (b *Buyer) Fetched(now time.Time, f negotiation.Fetch, end negotiation.Fetc
 		}
 	}
 	b.receive(now, c, fetched)
+}
+
+// giveUp takes a contract's open tasks for lost. The contract stays until the seller has its last receipt, without
+// which the two ledgers would differ.
+func (b *Buyer) giveUp(now time.Time, c *contract, loss string) {
+	b.accept(now, c, &negotiation.Entry{Lost: c.Open, Loss: loss})
+	c.Disowned, c.Unknown = true, nil
+	b.amend(c)
 }
 
 // close forgets a contract. Any task that is still open is lost.

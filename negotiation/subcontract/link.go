@@ -83,15 +83,15 @@ func (b *Broker) Order(now time.Time, buyer string, o *negotiation.Order) (taken
 	}
 	b.news.Add(l)
 	b.Out.Urgent = true
-	if o.Disown {
-		b.orphan(l)
-	}
 	if o.Version > l.Order.Version && !l.Orphaned {
 		receipt := l.Order.Receipt
 		l.Order = *o
-		l.Order.Award, l.Order.Receipt = nil, receipt
+		l.Order.Award, l.Order.Receipt, l.Order.Disown = nil, receipt, false
 		b.receipt(now, l, o.Receipt)
 		b.changed.Add(l)
+	}
+	if o.Disown {
+		b.orphan(l)
 	}
 	if !l.Ready {
 		b.Out.Send(buyer, negotiation.Message{Statement: &negotiation.Statement{Contract: o.Contract, Waits: "it is fetching the inputs"}})
