@@ -60,6 +60,9 @@ type Bid struct {
 	Round int64 `msgpack:"round"`
 	// Epoch names the seller's store.
 	Epoch string `msgpack:"epoch"`
+	// Taken is the highest number of a contract that the seller has had from the buyer. A buyer whose store was restored
+	// from an older copy would use it again, and take another job's results for its own.
+	Taken int `msgpack:"taken,omitempty"`
 	// Offers has the seller's own first, and then at most MaxOffers that it would subcontract.
 	Offers []Offer `msgpack:"offers"`
 }

@@ -56,7 +56,7 @@ func (b *Bid) sound() bool {
 			return false
 		}
 	}
-	return text(b.Epoch) && len(b.Offers) > 0 && len(b.Offers) <= 1+MaxOffers
+	return text(b.Epoch) && b.Taken < math.MaxInt/2 && len(b.Offers) > 0 && len(b.Offers) <= 1+MaxOffers
 }
 
 func (o *Offer) sound() bool {

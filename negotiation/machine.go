@@ -85,6 +85,14 @@ func (c *Context) Fresh(buyer string, o *Order) bool {
 	return o.Award != nil
 }
 
+// Taken is the highest number of a contract that the site has had from one store of a buyer.
+func (c *Context) Taken(buyer, epoch string) (number int) {
+	if last := c.seen[buyer+"/"+epoch].Last(1); !last.Empty() {
+		number = last[0].From
+	}
+	return number
+}
+
 // Timed notes how fast files came, where there were enough to tell.
 func (c *Context) Timed(moves []Move) {
 	for _, m := range moves {

@@ -209,8 +209,8 @@ func (b *Buyer) Statement(now time.Time, seller string, s *negotiation.Statement
 	c := b.contracts[s.Contract.Key(seller)]
 	switch {
 	case c == nil:
-		// It is of a store that was lost, or it was given up while the seller was away.
-		if !s.Closed && (s.Contract.Epoch != b.Epoch || s.Contract.Number <= b.awarded[seller]) {
+		// This site's store was lost, or restored from before the award.
+		if !s.Closed {
 			b.Out.Send(seller, negotiation.Message{Order: &negotiation.Order{Contract: s.Contract, Disown: true}})
 		}
 		return
@@ -218,6 +218,10 @@ func (b *Buyer) Statement(now time.Time, seller string, s *negotiation.Statement
 		b.close(now, c, "site "+seller+" has no record of it; its store may have been lost")
 		return
 	case c.Disowned:
+		return
+	case s.Heard > c.Version:
+		// The seller has dropped results that this store never had.
+		b.giveUp(now, c, "this site's store is older than its contract with "+seller)
 		return
 	case !c.Unknown.Empty() && b.reopen(now, c) != nil:
 		// The seller will repeat itself.

@@ -213,6 +213,7 @@ func (b *Buyer) ask(now time.Time, r *round) {
 
 // Bid takes a seller's answer.
 func (b *Buyer) Bid(now time.Time, seller string, bid *negotiation.Bid) {
+	b.awarded[seller] = max(b.awarded[seller], bid.Taken)
 	r := b.rounds[bid.Round]
 	if r == nil {
 		if took := now.Sub(time.Unix(0, bid.Round)); took > 0 && took < maxPatience {

@@ -81,8 +81,10 @@ func Open(desk *partner.Desk, config Config, records negotiation.Reader) (b *Bro
 	})
 }
 
-// epoch sets the broker's contracts apart from those of the site's own buyer.
-func (b *Broker) epoch() string { return b.Epoch + "s" }
+// brokering sets the epoch of a broker's contracts apart from that of the site's own buyer.
+const brokering = "s"
+
+func (b *Broker) epoch() string { return b.Epoch + brokering }
 
 // Awarded reports whether the broker gave a contract its id.
 func (b *Broker) Awarded(id negotiation.ContractID) bool { return id.Epoch == b.epoch() }

@@ -66,7 +66,7 @@ func (b *Broker) Request(now time.Time, buyer string, r *negotiation.Request, ow
 		if own.Refusal != nil {
 			own.Refusal = cmp.Or(refusal, b.unpassed(buyer, r, own.Refusal))
 		}
-		b.Out.Send(buyer, negotiation.Message{Bid: &negotiation.Bid{Round: r.Round, Epoch: b.Epoch, Offers: []negotiation.Offer{own}}})
+		b.answer(buyer, r, []negotiation.Offer{own})
 		return
 	}
 	round.transfer, round.bids = b.Transfer(buyer, r.Bytes-found.Cached), map[string]*negotiation.Bid{}
@@ -84,6 +84,14 @@ func (b *Broker) Request(now time.Time, buyer string, r *negotiation.Request, ow
 			b.Out.Send(site, negotiation.Message{Request: &passed})
 		}
 	}
+}
+
+func (b *Broker) answer(buyer string, r *negotiation.Request, offers []negotiation.Offer) {
+	epoch := r.Origin.Epoch
+	if len(r.Path) > 0 {
+		epoch = b.Reports[buyer].Epoch + brokering
+	}
+	b.Out.Send(buyer, negotiation.Message{Bid: &negotiation.Bid{Round: r.Round, Epoch: b.Epoch, Taken: b.Taken(buyer, epoch), Offers: offers}})
 }
 
 // unpassed adds to the site's own refusal why its suppliers were not asked, if it has any and the buyer can change that.
@@ -161,6 +169,7 @@ func (b *Broker) suppliers(now time.Time, r *negotiation.Request) []string {
 
 // Bid takes a supplier's answer.
 func (b *Broker) Bid(supplier string, bid *negotiation.Bid) {
+	b.awarded[supplier] = max(b.awarded[supplier], bid.Taken)
 	r := b.rounds[bid.Round]
 	if r == nil || !slices.Contains(r.awaited, supplier) {
 		return
@@ -196,7 +205,7 @@ func (b *Broker) conclude(r *round) {
 			lanes -= o.Openings.Slots()
 		}
 	}
-	b.Out.Send(r.client.Site, negotiation.Message{Bid: &negotiation.Bid{Round: r.request.Round, Epoch: b.Epoch, Offers: bundle(own, offers[1:])}})
+	b.answer(r.client.Site, r.request, bundle(own, offers[1:]))
 	b.Out.Urgent = true
 }
 
