@@ -157,6 +157,8 @@ type Order struct {
 	SellerEpoch string `msgpack:"seller_epoch"`
 	// Version rises with every change below.
 	Version uint64 `msgpack:"version"`
+	// Confirmed is a version that the seller has said it has. If it has not, its store was restored from an older copy.
+	Confirmed uint64 `msgpack:"confirmed,omitempty"`
 	// Award is included until the seller has answered, so nothing can overtake it.
 	Award     *Terms   `msgpack:"award,omitempty"`
 	Recall    Recall   `msgpack:"recall"`

@@ -182,7 +182,7 @@ func (b *Buyer) order(now time.Time, c *contract) {
 	o := &negotiation.Order{
 		Contract: c.ID, SellerEpoch: c.SellerEpoch, Version: c.Version, Recall: c.Recall, Cancelled: c.Cancelled.Shift(-c.Base),
 		Receipt: c.Receipt, Cap: c.Cap.Limit, Suspended: c.Suspended, Vacate: c.Vacated.Shift(-c.Base),
-		Disown: c.Disowned,
+		Disown: c.Disowned, Confirmed: c.heard,
 	}
 	if j := c.job; !c.Accepted && !c.Disowned && b.mayGoTo(j, c.Seller) {
 		o.Award = &negotiation.Terms{

@@ -70,6 +70,8 @@ type contract struct {
 	unsaved   []job.TaskInput
 	// folder is the Key of its leases.
 	folder string
+	// hesitates is until when it starts nothing, unless the buyer speaks first.
+	hesitates time.Time
 	// ran names the allocations that the audit has for it.
 	ran []work.Tag
 
@@ -114,11 +116,18 @@ func (s *Seller) add(c *contract) {
 	s.contracts[c.key], s.line = c, append(s.line, c)
 }
 
-func (s *Seller) restoreContracts(records negotiation.Reader) error {
+// hesitation is how long, after a restart, tasks that may not run twice wait for the buyer to show whether the store is
+// up to date. It is short, since the buyer may be asleep.
+const hesitation = 10 * time.Second
+
+func (s *Seller) restoreContracts(now time.Time, records negotiation.Reader) error {
 	err := negotiation.Each(records, contractsKey, func(_ string, c *contract) error {
 		c.key = c.ID.Key(c.Buyer)
 		if _, err := negotiation.Get(records, termsKey+c.key, &c.terms); err != nil {
 			return err
+		}
+		if !c.terms.Step.Repeatable() {
+			c.hesitates = now.Add(hesitation)
 		}
 		s.add(c)
 		s.setAside(c, c.Worked)
@@ -153,7 +162,11 @@ func (s *Seller) Order(now time.Time, buyer string, o *negotiation.Order, refusa
 		}
 	}
 	s.news.Add(c)
-	if o.Disown {
+	if !c.hesitates.IsZero() {
+		c.hesitates, s.unsettled = time.Time{}, true
+	}
+	// A seller that knows less than it has told the buyer cannot say which tasks have run.
+	if o.Disown || o.Confirmed > c.Heard || o.Receipt.Entries > c.Received+len(c.entries) {
 		s.disown(c)
 	}
 	if o.Version <= c.Heard {

@@ -142,6 +142,10 @@ func (s *Seller) dispatch(now time.Time) {
 	}
 	for _, g := range s.trim(now, grants, contracts) {
 		c, most := contracts[g.Demand], g.Tasks
+		if now.Before(c.hesitates) {
+			s.Clock.SetBy(&s.review, c.hesitates)
+			continue
+		}
 		if len(c.terms.Step.Each)+len(c.fed) > 0 {
 			// Their inputs travel in the lease.
 			most = 128

@@ -104,7 +104,7 @@ func Open(now time.Time, desk *partner.Desk, config Config, records negotiation.
 	if err := s.restoreKeeping(now, records); err != nil {
 		return nil, err
 	}
-	if err := s.restoreContracts(records); err != nil {
+	if err := s.restoreContracts(now, records); err != nil {
 		return nil, err
 	}
 	return s, s.restoreAllocations(now, records)
