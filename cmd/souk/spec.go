@@ -195,6 +195,10 @@ func writeStep(t *table, s stepView) {
 	t.field("Account", bySite(s.Batch.Account, same))
 	t.field("QOS", bySite(s.Batch.QOS, same))
 	t.field("Constraint", bySite(s.Batch.Constraint, same))
+	t.field("Queue", bySite(s.Batch.Queue, same))
+	if s.Batch.BestEffort {
+		t.field("Best effort", "yes")
+	}
 	t.field("For Slurm", shellWords(s.Batch.Sbatch))
 	t.field("Container", s.Batch.Container)
 	t.field("Folder", s.Chdir)

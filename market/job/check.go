@@ -179,6 +179,9 @@ func (s *Step) checkBatch() error {
 	if b.mustOwn() && !b.Own {
 		return errors.New("the step needs an allocation of its own and does not ask for one")
 	}
+	if b.BestEffort && !s.Repeatable() {
+		return errors.New("--best-effort tasks are stopped and run again, which --no-requeue and --chdir forbid")
+	}
 	// An empty value keeps the value for other sites from applying to this one.
 	value := func(v string) error { return ifSet(v, checkLRMValue) }
 	return cmp.Or(
@@ -186,6 +189,7 @@ func (s *Step) checkBatch() error {
 		about("--account", checkBySite(b.Account, value)),
 		about("--qos", checkBySite(b.QOS, value)),
 		about("--constraint", checkBySite(b.Constraint, value)),
+		about("--queue", checkBySite(b.Queue, value)),
 		about("--container", value(b.Container)),
 		about("--gpus", ifSet(b.GPUType, checkGPUType)),
 		checkEach(b.Sbatch, s.checkPassed),

@@ -200,6 +200,9 @@ type Batch struct {
 	// Sbatch is further options, each "--name" or "--name=value", that only Slurm can honour, such as --reservation.
 	// A step that has any is Own, and other sites refuse it.
 	Sbatch []string `msgpack:"sbatch,omitempty" json:"sbatch,omitempty"`
+	// Queue is one of a site's own queues. BestEffort tasks use idle cores, and are stopped when others want those.
+	Queue      BySite `msgpack:"queue,omitempty" json:"queue,omitempty"`
+	BestEffort bool   `msgpack:"best_effort,omitempty" json:"best_effort,omitempty"`
 	// Container is an Apptainer image to run the command in.
 	Container string `msgpack:"container,omitempty" json:"container,omitempty"`
 }

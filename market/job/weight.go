@@ -47,7 +47,7 @@ func (s *Step) weighOptions() int {
 	for _, list := range [][]string{s.Command, s.Sites, s.Fetch, s.Env, b.Sbatch} {
 		n += weighTexts(list...)
 	}
-	for _, values := range []BySite{b.Partition, b.Account, b.QOS, b.Constraint} {
+	for _, values := range []BySite{b.Partition, b.Account, b.QOS, b.Constraint, b.Queue} {
 		n += values.weight()
 	}
 	for name, paths := range s.Data {
