@@ -56,16 +56,9 @@ func (r *Rules) Judge(now time.Time, s Site, base Prices, b Buyer, j Job) (p Pri
 	if r == nil {
 		return base, ""
 	}
-	asking := j.values()
-	maps.Copy(asking, map[string]classad.Value{
-		"site": classad.String(b.Site), "owner": classad.String(b.Owner), "origin": classad.String(b.Origin),
-		"user": classad.String(b.User), "partner": classad.Bool(b.Partner),
-	})
-	facts := s.ad(map[string]classad.Value{
-		"base_price": inCredits(base.Core), "base_gpu_price": inCredits(base.GPU),
-		"hour": classad.Int(now.Hour()), "weekday": classad.String(now.Weekday().String()[:3]),
-	})
-	env := classad.Env{My: facts.With(r.ad.Attrs()...), Target: classad.NewAd(asking), Now: now}
+	env := selling(now, s, b, j)
+	prices := classad.NewAd(map[string]classad.Value{"base_price": inCredits(base.Core), "base_gpu_price": inCredits(base.GPU)})
+	env.My = env.My.With(prices.Attrs()...).With(r.ad.Attrs()...)
 	if clause := env.Unmet(r.ad.Expr("admit")); clause != nil {
 		if reason, ok := env.Attr("reason").Text(); ok {
 			return p, "its policy refuses the job: " + reason
@@ -86,4 +79,15 @@ func (r *Rules) Judge(now time.Time, s Site, base Prices, b Buyer, j Job) (p Pri
 		}
 	}
 	return p, ""
+}
+
+// selling is what a seller's expressions see.
+func selling(now time.Time, s Site, b Buyer, j Job) classad.Env {
+	asking := j.values()
+	maps.Copy(asking, map[string]classad.Value{
+		"site": classad.String(b.Site), "owner": classad.String(b.Owner), "origin": classad.String(b.Origin),
+		"user": classad.String(b.User), "partner": classad.Bool(b.Partner),
+	})
+	facts := s.ad(map[string]classad.Value{"hour": classad.Int(now.Hour()), "weekday": classad.String(now.Weekday().String()[:3])})
+	return classad.Env{My: facts, Target: classad.NewAd(asking), Now: now}
 }

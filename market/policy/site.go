@@ -81,5 +81,6 @@ func (j Job) values() map[string]classad.Value {
 	return map[string]classad.Value{
 		"command": classad.String(command), "tasks": classad.Int(j.Step.Tasks()), "request_cpus": classad.Int(need.CPUs),
 		"request_gpus": classad.Int(need.GPUs), "request_memory": classad.Int(need.MemMB), "request_time": stated(int(j.Step.Time)),
+		"best_effort": classad.Bool(j.Step.Batch.BestEffort),
 	}
 }
