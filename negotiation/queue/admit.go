@@ -35,10 +35,14 @@ type Class struct {
 	Ignores string
 	// Terms is nil unless the tasks are a partner's.
 	Terms *access.Terms
+	// Queue is its named queue, if the site has any.
+	Queue      string
+	BestEffort bool
+	level      int
 }
 
-// Admit says how an attempt at a step would run, or why it cannot.
-func (q *Queue) Admit(step *job.Step, attempt int, t Tenant) (*Class, *negotiation.Refusal) {
+// admitStep is Admit within one queue.
+func (q *Queue) admitStep(step *job.Step, attempt int, t Tenant) (*Class, *negotiation.Refusal) {
 	if q.rules.LRM == None {
 		return nil, negotiation.Never("it only submits jobs")
 	}
@@ -135,10 +139,11 @@ func (q *Queue) choices(step *job.Step, t Tenant) ([]*partition, *negotiation.Re
 func (q *Queue) admitTo(p *partition, step *job.Step, attempt int, t Tenant) (*Class, string) {
 	b, site := step.Batch, q.rules.Site
 	c := &Class{Partition: p.Name, Need: step.Need, Terms: t.Terms}
+	c.Queue, c.level, c.BestEffort = t.queue.Name, t.queue.level, b.BestEffort || t.queue.BestEffort
 	if c.RunAs = t.RunAs; t.RunAs != "" {
 		c.Origin = t.Origin
 	}
-	c.Need.MemMB = cmp.Or(c.Need.MemMB, q.rules.DefaultMemMB*c.Need.CPUs)
+	c.Need.MemMB = cmp.Or(c.Need.MemMB, cmp.Or(t.queue.DefaultMemMB, q.rules.DefaultMemMB)*c.Need.CPUs)
 	c.GPUType = b.GPUType
 	where := "the machine"
 	if q.local() {
@@ -170,7 +175,7 @@ func (q *Queue) admitTo(p *partition, step *job.Step, attempt int, t Tenant) (*C
 		}
 	}
 	c.Size = c.Need
-	if reason := cmp.Or(q.fit(c, p, step.Need, where), q.time(c, p, step, attempt)); reason != "" {
+	if reason := cmp.Or(q.fit(c, p, step.Need, where), q.time(c, p, t.queue, step, attempt)); reason != "" {
 		return nil, reason
 	}
 	if reason := c.withinTerms(); reason != "" {
@@ -262,8 +267,8 @@ func (k kind) usable(gpuType string) job.Resources {
 }
 
 // time sets the class's limits, or says why a task could never have the time that it asks for.
-func (q *Queue) time(c *Class, p *partition, step *job.Step, attempt int) string {
-	c.Limit = cmp.Or(step.Time.Duration(), q.rules.DefaultTime)
+func (q *Queue) time(c *Class, p *partition, n *named, step *job.Step, attempt int) string {
+	c.Limit = lesser(cmp.Or(step.Time.Duration(), n.DefaultTime, q.rules.DefaultTime), n.MaxTime)
 	if c.Terms != nil {
 		c.Limit = lesser(c.Limit, c.Terms.MaxTime.Duration())
 	}

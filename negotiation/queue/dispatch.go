@@ -16,7 +16,7 @@ const Horizon = time.Second
 const whole = 1024
 
 func (d *Demand) weight() int {
-	if !d.Eager || d.TaskTime >= Horizon {
+	if !d.Eager || d.TaskTime >= Horizon || d.Class.bestEffort() {
 		return whole
 	}
 	return max(int(whole*d.TaskTime/Horizon), 1)
@@ -54,28 +54,43 @@ type standing struct {
 	share  int
 	served time.Time
 	order  int
+	// booked is set if room was booked for one of its tasks, which keeps it at the head.
+	booked bool
+}
+
+// entrant is the part of a job that has one rank.
+type entrant struct {
+	job  string
+	rank rank
+}
+
+func (d *Demand) entrant() entrant { return entrant{d.Job, d.Class.rank()} }
+
+// first orders true before false.
+func first(a, b bool) int {
+	switch {
+	case a == b:
+		return 0
+	case a:
+		return -1
+	}
+	return 1
 }
 
 func (a *claim) compare(b *claim) int {
-	if spare := a.Class.spare(); spare != b.Class.spare() {
-		if spare {
-			return 1
-		}
-		return -1
-	}
 	if a.job != b.job {
-		return cmp.Or(cmp.Compare(a.job.share, b.job.share), a.job.served.Compare(b.job.served), cmp.Compare(a.job.order, b.job.order))
+		return cmp.Or(cmp.Compare(b.Class.rank(), a.Class.rank()), first(a.job.booked, b.job.booked),
+			cmp.Compare(a.job.share, b.job.share), a.job.served.Compare(b.job.served), cmp.Compare(a.job.order, b.job.order))
 	}
-	return cmp.Or(cmp.Compare(b.Urgency, a.Urgency), cmp.Compare(a.order, b.order))
+	return cmp.Or(first(a.head, b.head), cmp.Compare(b.Urgency, a.Urgency), cmp.Compare(a.order, b.order))
 }
 
-// claims returns the demands that want slots, with the job that holds the fewest cores first, and those on spare
-// capacity last.
+// claims returns the demands that want slots, by rank and then with the job that holds the fewest cores first.
 func claims(now time.Time, demands []*Demand, pilots []*Pilot) []*claim {
-	jobs, leased := map[string]*standing{}, map[*Demand]int{}
+	jobs, leased := map[entrant]*standing{}, map[*Demand]int{}
 	for i, d := range demands {
-		if jobs[d.Job] == nil && d.Held > 0 {
-			jobs[d.Job] = &standing{order: i}
+		if jobs[d.entrant()] == nil && d.Held > 0 {
+			jobs[d.entrant()] = &standing{order: i}
 		}
 	}
 	if len(jobs) == 0 {
@@ -86,7 +101,7 @@ func claims(now time.Time, demands []*Demand, pilots []*Pilot) []*claim {
 		if d.Served.IsZero() || d.Class != nil && d.Class.Own && d.Lanes == 0 {
 			continue
 		}
-		if j := jobs[d.Job]; j != nil && d.Served.After(j.served) {
+		if j := jobs[d.entrant()]; j != nil && d.Served.After(j.served) {
 			j.served = d.Served
 		}
 	}
@@ -95,7 +110,7 @@ func claims(now time.Time, demands []*Demand, pilots []*Pilot) []*claim {
 			if p.Shape.Own && l.Demand.Lanes == 0 {
 				continue
 			}
-			if j := jobs[l.Demand.Job]; j != nil {
+			if j := jobs[l.Demand.entrant()]; j != nil {
 				j.share += l.weight(now) * l.Demand.Need.CPUs
 				leased[l.Demand] += l.Tasks
 			}
@@ -108,7 +123,10 @@ func claims(now time.Time, demands []*Demand, pilots []*Pilot) []*claim {
 			left = min(left, d.Lanes-leased[d])
 		}
 		if left > 0 && d.Class != nil && d.Ready {
-			out = append(out, &claim{d, i, left, jobs[d.Job]})
+			j := jobs[d.entrant()]
+			out, j.booked = append(out, &claim{d, i, left, j}), j.booked || d.head
+		} else {
+			d.head = false
 		}
 	}
 	slices.SortFunc(out, (*claim).compare)
@@ -118,14 +136,14 @@ func claims(now time.Time, demands []*Demand, pilots []*Pilot) []*claim {
 // room is a live pilot while it is being filled. Amounts are in weights.
 type room struct {
 	*Pilot
-	free job.Resources
-	// kept is held for a task that does not fit yet and should after keptIn. Only tasks that end by then may use it.
-	kept   job.Resources
-	keptIn time.Duration
+	// free takes no account of best-effort tasks. Idle does, and is not in weights.
+	free, idle job.Resources
+	granted    []*Load
+	booked     *booking
 }
 
-// Dispatch shares the room in live pilots among the demands, which are given oldest first. Jobs get equal numbers of
-// cores as far as their tasks allow, and smaller tasks do not starve a wider one.
+// Dispatch shares the room in live pilots among the demands, which are given oldest first. Jobs of one rank get equal
+// numbers of cores as far as their tasks allow, and smaller tasks do not delay a wider one that is ahead of them.
 func (q *Queue) Dispatch(now time.Time, demands []*Demand, pilots []*Pilot) []Grant {
 	var rooms []*room
 	for _, p := range pilots {
@@ -147,29 +165,34 @@ func (q *Queue) Dispatch(now time.Time, demands []*Demand, pilots []*Pilot) []Gr
 	clear(q.wanted)
 	var grants []Grant
 	places := map[Grant]int{}
-	for line := claims(now, demands, pilots); len(line) > 0 && (len(rooms) > 0 || line[0].job.share == 0); {
+	line, lowest := claims(now, demands, pilots), regularTier+MaxNamed
+	for _, c := range line {
+		if !c.Class.BestEffort {
+			lowest = c.Class.rank()
+		}
+	}
+	for len(line) > 0 && (len(rooms) > 0 || line[0].job.share == 0) {
 		c := line[0]
 		// Short tasks go half a slot's horizon at a time, which keeps leases few.
 		tasks := min(c.left, max(whole/2/c.weight(), 1))
-		need := job.Resources{}.Plus(c.Need, tasks*c.weight())
-		i := slices.IndexFunc(rooms, func(r *room) bool {
-			return r.fits(need, c.TaskTime) && q.takes(r.Pilot, c.Class, now) && (r.Job == "" || r.Job == c.Job)
-		})
 		if q.yields(c.Class) {
 			line = line[1:]
 			continue
 		}
-		if i < 0 || machine != nil && !machine.fits(need, c.TaskTime) {
-			q.keep(now, c, rooms, machine)
+		i := q.roomFor(now, c, tasks, rooms)
+		if i < 0 || machine != nil && !machine.fits(c, tasks) {
+			if (c.job.share == 0 || c.head || c.Class.rank() > lowest) && !c.Class.Own && !c.Class.BestEffort {
+				q.keep(now, c, rooms, machine)
+			}
 			q.noteWaiting(c)
 			line = line[1:]
 			continue
 		}
 		if machine != nil {
-			machine.free = machine.free.Plus(need, -1)
+			machine.take(now, c, tasks)
 		}
 		r := rooms[i]
-		r.free = r.free.Plus(need, -1)
+		r.take(now, c, tasks)
 		if r.Shape.Own || r.free.CPUs <= 0 {
 			rooms = slices.Delete(rooms, i, i+1)
 		}
@@ -178,7 +201,8 @@ func (q *Queue) Dispatch(now time.Time, demands []*Demand, pilots []*Pilot) []Gr
 			places[key], grants = len(grants), append(grants, key)
 		}
 		grants[places[key]].Tasks += tasks
-		c.job.share += need.CPUs
+		c.job.share += tasks * c.weight() * c.Need.CPUs
+		c.head, c.job.booked = false, false
 		if c.left -= tasks; c.left == 0 {
 			line = line[1:]
 		}
@@ -197,41 +221,48 @@ func (q *Queue) Dispatch(now time.Time, demands []*Demand, pilots []*Pilot) []Gr
 }
 
 func (q *Queue) room(now time.Time, p *Pilot) *room {
-	r := &room{Pilot: p, free: job.Resources{}.Plus(q.size(p), whole)}
+	r := &room{Pilot: p, free: job.Resources{}.Plus(q.size(p), whole), idle: q.size(p)}
 	for _, l := range p.Loads {
-		r.free = r.free.Plus(l.Demand.Need, -l.weight(now))
+		if r.idle = r.idle.Plus(l.Demand.Need, -l.Tasks); !l.bestEffort() {
+			r.free = r.free.Plus(l.Demand.Need, -l.weight(now))
+		}
 	}
 	return r
 }
 
-func (r *room) fits(need job.Resources, takes time.Duration) bool {
-	free := r.free
-	if takes > r.keptIn {
-		free = free.Plus(r.kept, -1)
+// roomFor finds a room for some of a claim's tasks, if possible one in which they stop no best-effort task.
+func (q *Queue) roomFor(now time.Time, c *claim, tasks int, rooms []*room) int {
+	found := -1
+	for i, r := range rooms {
+		switch {
+		case !r.fits(c, tasks) || !q.takes(r.Pilot, c.Class, now) || r.Job != "" && r.Job != c.Job:
+		case r.idle.Holds(c.Need) > 0 || !r.hasBestEffort():
+			return i
+		case found < 0:
+			found = i
+		}
 	}
-	return free.Holds(need) > 0
+	return found
 }
 
-// keep holds room for a job that has nothing running, in the pilot where its task should fit first, or else in the
-// machine that the pilots share.
-func (q *Queue) keep(now time.Time, c *claim, rooms []*room, machine *room) {
-	if c.job.share > 0 || c.Class.Own {
+func (r *room) fits(c *claim, tasks int) bool {
+	if c.Class.BestEffort {
+		return r.idle.Holds(c.Need) >= tasks
+	}
+	weight := tasks * c.weight()
+	return r.free.Holds(c.Need) >= weight && (!r.outlasts(c) || r.booked.extra.Holds(c.Need) >= weight)
+}
+
+// outlasts reports whether a claim's task may still run when the booked one should start.
+func (r *room) outlasts(c *claim) bool { return r.booked != nil && c.longest() > r.booked.in }
+
+func (r *room) take(now time.Time, c *claim, tasks int) {
+	if r.idle = r.idle.Plus(c.Need, -tasks); c.Class.BestEffort {
 		return
 	}
-	if machine != nil {
-		rooms = []*room{machine}
-	}
-	var best *room
-	var soonest time.Duration
-	for _, r := range rooms {
-		if r.kept.CPUs > 0 || r != machine && !q.takes(r.Pilot, c.Class, now) {
-			continue
-		}
-		if open := q.openings(now, r.Pilot, c.Need); len(open) > 0 && (best == nil || open[0].In < soonest) {
-			best, soonest = r, open[0].In
-		}
-	}
-	if best != nil {
-		best.kept, best.keptIn = job.Resources{}.Plus(c.Need, whole), soonest
+	r.free = r.free.Plus(c.Need, -tasks*c.weight())
+	r.granted = append(r.granted, &Load{Demand: c.Demand, Tasks: tasks, Since: now})
+	if r.outlasts(c) {
+		r.booked.extra = r.booked.extra.Plus(c.Need, -tasks*c.weight())
 	}
 }

@@ -13,8 +13,11 @@ import (
 // among those tasks, and so is not in their way.
 func (q *Queue) Offer(now time.Time, d *Demand, demands []*Demand, pilots []*Pilot) (availability.Openings, *negotiation.Refusal) {
 	c := d.Class
-	if q.yields(c) {
-		return nil, negotiation.NotNow(yielding)
+	if reason := q.yielding(c); reason != "" {
+		return nil, negotiation.NotNow("%s", reason)
+	}
+	if !c.BestEffort {
+		pilots = regular(pilots)
 	}
 	if open, gated := q.opening(now, d, pilots); gated && q.Blocked(now, c) == "" {
 		return open, nil
@@ -104,8 +107,8 @@ func (q *Queue) fromLRM(now time.Time, d *Demand, pilots []*Pilot) availability.
 	return open
 }
 
-// backlog is the core-nanoseconds of other jobs that go ahead of d's tasks. Jobs share the site evenly, so no other
-// job delays d by more than d's own work, and one that came later does not delay its first task.
+// backlog is the core-nanoseconds of other jobs that go ahead of d's tasks. Jobs of one rank share the site evenly, so none
+// of those delays d by more than d's own work, and one that came later does not delay its first task.
 func backlog(d *Demand, demands []*Demand, pilots []*Pilot) float64 {
 	work := func(d *Demand, tasks int) float64 { return float64(tasks) * float64(d.Need.CPUs) * float64(d.TaskTime) }
 	leased := unstarted(pilots)
@@ -113,7 +116,9 @@ func backlog(d *Demand, demands []*Demand, pilots []*Pilot) float64 {
 	for _, other := range demands {
 		if other.Job == d.Job {
 			share = work(d, max(d.Held-1, 0))
-		} else if !other.Class.spare() || d.Class.spare() {
+		} else if other.Class.rank() > d.Class.rank() {
+			sum += work(other, other.Held+leased[other])
+		} else if other.Class.rank() == d.Class.rank() {
 			sum += min(work(other, other.Held+leased[other]), share)
 		}
 	}
@@ -172,7 +177,7 @@ func (q *Queue) Load(demands []*Demand, pilots []*Pilot) availability.Load {
 	}
 	load.CPUs = min(load.CPUs, lesser(load.CPUs, q.rules.CPUs))
 	load.FreeCPUs = min(load.FreeCPUs, load.CPUs)
-	for _, p := range pilots {
+	for _, p := range regular(pilots) {
 		if p.Shape.Own && p.Live() {
 			load.FreeCPUs = max(load.FreeCPUs-p.Shape.Size.CPUs, 0)
 			continue

@@ -1,6 +1,6 @@
 // Package queue is a seller's own queue in front of its LRM. It decides which steps the site can run (Admit), what it
-// can promise for them (Offer), which tasks go to which agent (Dispatch), and which allocations to ask for and give up
-// (Provision).
+// can promise for them (Offer), which tasks go to which agent (Dispatch), which give way to others (MakeWay), and which
+// allocations to ask for and give up (Provision).
 //
 // Tasks are bound to an allocation only once its agent runs, so whatever waits behind the LRM's queue can still move.
 package queue
@@ -42,6 +42,7 @@ type Rules struct {
 	// and PilotTime bound each.
 	MaxQueued, MaxPilots, PilotCPUs int
 	PilotTime                       time.Duration
+	Queues                          []Named
 	// Attributes goes into the site's report.
 	Attributes string
 }
@@ -61,7 +62,9 @@ type Demand struct {
 	// Lanes is the most that may run at once. Zero means no limit. Unfunded is how many of Held there is no money for.
 	Lanes    int
 	Unfunded int
+	// Guessed is set while TaskTime rests on nothing.
 	TaskTime time.Duration
+	Guessed  bool
 	// Eager is set if TaskTime was measured and more tasks may be leased than can run at once.
 	Eager bool
 	// The gate goes by these. Forecast, if set, says more than TaskTime, and Since is when the job began to wait.
@@ -76,6 +79,8 @@ type Demand struct {
 	Urgency time.Duration
 	// Served is when the contract last got a lease.
 	Served time.Time
+	// head is set from when room is booked for its next task until that starts.
+	head bool
 }
 
 // Pilot is one allocation, whether for many tasks or for one.
@@ -107,7 +112,9 @@ type Pilot struct {
 // Load is what remains of one lease.
 type Load struct {
 	Demand *Demand
-	Tasks  int
+	// Leaving is how many of its Tasks have been told to stop.
+	Tasks, Leaving int
+	Leased         time.Time
 	// Since is when it was leased or last gave a result. Started is the start of each task known to be running.
 	Since   time.Time
 	Started []time.Time
@@ -131,8 +138,9 @@ type Queue struct {
 	misled time.Time
 	// relieved has each user's last task that was let in after a long wait.
 	relieved map[string]relief
-	// wanted names the partitions for which tasks wait that go ahead of those on spare capacity.
-	wanted map[string]bool
+	// wanted has, by partition, the highest rank that waits, and draining the one for which lower ones make room.
+	wanted, draining map[string]rank
+	named            []*named
 }
 
 type partition struct {
@@ -145,6 +153,10 @@ type partition struct {
 	// blocked and kept are as the gate last left them.
 	blocked []*suitor
 	kept    int
+	// owed is the cores that best-effort pilots have yet to give back. It is reckoned once for each snapshot, since the LRM
+	// takes time to pass them on. SoughtBefore is sought as of the snapshot before.
+	owed                   int
+	reckoned, soughtBefore bool
 	// size is all hosts together, and ours this site's allocations that the snapshot shows as running.
 	size, ours job.Resources
 	// kinds is the hosts by size, so that admission does not grow with the cluster.
@@ -163,7 +175,10 @@ type kind struct {
 
 // New returns a queue that admits nothing until it has observed a snapshot.
 func New(rules Rules, tagPrefix string) *Queue {
-	return &Queue{rules: rules, tagPrefix: tagPrefix, setbacks: map[string]*setback{}, wanted: map[string]bool{}, Outage: "it has not answered yet"}
+	return &Queue{
+		rules: rules, tagPrefix: tagPrefix, setbacks: map[string]*setback{}, Outage: "it has not answered yet",
+		wanted: map[string]rank{}, draining: map[string]rank{}, named: prepare(rules.Queues),
+	}
 }
 
 // Observe takes a fresh view of the LRM.
@@ -173,7 +188,7 @@ func (q *Queue) Observe(now time.Time, s availability.Snapshot, pilots []*Pilot)
 	for _, p := range s.Partitions {
 		part := &partition{Partition: p, timeline: sync.OnceValue(func() availability.Timeline { return availability.Forecast(&p, q.ours) })}
 		if i := len(q.partitions); i < len(before) && before[i].Name == p.Name {
-			part.blocked, part.kept = before[i].blocked, before[i].kept
+			part.blocked, part.kept, part.soughtBefore = before[i].blocked, before[i].kept, before[i].sought
 		}
 		part.sought = slices.ContainsFunc(p.Waiting, func(b availability.Booking) bool { return !q.ours(b.Name) })
 		places := map[kind]int{}
@@ -290,10 +305,10 @@ func (p *Pilot) running(yield func(*Load, int) bool) {
 	}
 }
 
-// ending is a running task.
+// ending is a running task, which is expected to end in some time, and by its limit must by another.
 type ending struct {
-	in   time.Duration
-	need job.Resources
+	in, by time.Duration
+	need   job.Resources
 }
 
 // endings returns what is free in a pilot, and when its running tasks should end, soonest first.
@@ -312,7 +327,11 @@ func (q *Queue) endings(now time.Time, p *Pilot) (job.Resources, []ending) {
 			if in < 0 {
 				in = min(-in, age/2)
 			}
-			ends = append(ends, ending{in, l.Demand.Need})
+			by := in
+			if c := l.Demand.Class; c != nil && c.Limit > 0 {
+				by = max(c.Limit-age, 0)
+			}
+			ends = append(ends, ending{min(in, by), by, l.Demand.Need})
 			free = free.Plus(l.Demand.Need, -1)
 		}
 	}

@@ -31,8 +31,8 @@ func (q *Queue) Blocked(now time.Time, c *Class) string {
 	if q.Outage != "" {
 		return q.outage()
 	}
-	if q.yields(c) {
-		return yielding
+	if reason := q.yielding(c); reason != "" {
+		return reason
 	}
 	return q.setback(now, c)
 }

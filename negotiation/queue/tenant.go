@@ -13,6 +13,7 @@ type Tenant struct {
 	RunAs, Origin string
 	// Terms is set for a partner.
 	Terms *access.Terms
+	queue *named
 }
 
 func (t Tenant) partition() string {
@@ -20,26 +21,6 @@ func (t Tenant) partition() string {
 		return ""
 	}
 	return t.Terms.Partition
-}
-
-const yielding = "local jobs are waiting, and partners get only spare capacity"
-
-// spare reports whether the class gets only what nobody else waits for.
-func (c *Class) spare() bool { return c != nil && c.Terms != nil && !c.Terms.Compete }
-
-// yields reports whether a class must start nothing for now.
-func (q *Queue) yields(c *Class) bool {
-	if !c.spare() {
-		return false
-	}
-	p := q.partition(c.Partition)
-	return q.wanted[c.Partition] || p != nil && p.sought
-}
-
-func (q *Queue) noteWaiting(c *claim) {
-	if !c.Class.spare() {
-		q.wanted[c.Class.Partition] = true
-	}
 }
 
 // allowance is what the class's account may hold beside its pilots. That is nothing while it serves another owner: a
@@ -61,13 +42,19 @@ func (c *Class) allowance(pilots []*Pilot) job.Resources {
 	return left
 }
 
-// withinTerms cuts the class's slots to its agreement, or says why that leaves none.
-func (c *Class) withinTerms() string {
-	allowed := c.allowance(nil)
+// held is what a task keeps from others.
+func (c *Class) held() job.Resources {
 	held := c.Need
 	if c.Exclusive {
 		held.CPUs = int(c.Billed / 1000)
 	}
+	return held
+}
+
+// withinTerms cuts the class's slots to its agreement, or says why that leaves none.
+func (c *Class) withinTerms() string {
+	allowed := c.allowance(nil)
+	held := c.held()
 	slots := allowed.Holds(held)
 	if slots == 0 {
 		return fmt.Sprintf("a task would hold %d cores, and the agreement with it allows %d", held.CPUs, allowed.CPUs)
