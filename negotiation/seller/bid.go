@@ -79,7 +79,7 @@ func (s *Seller) admit(now time.Time, buyer string, o *negotiation.Origin, path 
 	if refusal != nil {
 		return sale{}, refusal
 	}
-	class, refusal := s.queue.Admit(step, attempt, queue.Tenant{RunAs: client.RunAs, Origin: client.Origin, Terms: client.Terms})
+	class, refusal := s.queue.Admit(step, attempt, queue.Tenant{RunAs: client.RunAs, Origin: client.Origin, Terms: client.Terms}, s.applicant(now, client, o, step))
 	return sale{client: client, class: class, priced: now}, refusal
 }
 

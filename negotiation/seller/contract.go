@@ -44,6 +44,8 @@ type contract struct {
 	// Ran is the tasks that have ended by themselves, and their time.
 	Ran    ledger.Bill        `msgpack:"ran"`
 	Period negotiation.Period `msgpack:"period"`
+	// Queue is the named queue that admitted it.
+	Queue string `msgpack:"queue,omitempty"`
 	// Since is when its job began to wait.
 	Since time.Time `msgpack:"since"`
 
@@ -243,6 +245,7 @@ func (s *Seller) accept(now time.Time, buyer string, o *negotiation.Order, refus
 
 func (c *contract) take(class *queue.Class) {
 	c.demand.Class, c.demand.Need, c.Entry.RunAs = class, class.Need, class.RunAs
+	c.Queue = class.Queue
 }
 
 // resting reports whether all that is left of the contract runs in allocations of its own, and needs no thought.
@@ -414,7 +417,7 @@ func (s *Seller) waits(now time.Time, c *contract) string {
 			return negotiation.Clip(a.describe(s.config.Rules.LRM))
 		}
 	}
-	return negotiation.Clip(cmp.Or(s.queue.Blocked(now, class), "other tasks hold what it has to offer"))
+	return negotiation.Clip(cmp.Or(s.queue.Blocked(now, class), s.queue.Behind(class)))
 }
 
 // Running finds the lease in which a buyer's task runs.

@@ -42,6 +42,7 @@ type running struct {
 
 func (l *lease) load() *queue.Load {
 	l.view = queue.Load{Demand: &l.contract.demand, Tasks: l.Tasks.Len(), Since: l.since, Started: l.view.Started[:0]}
+	l.view.Leased, l.view.Leaving = l.At, l.Tasks.Intersect(l.contract.Vacated).Len()
 	for _, r := range l.Running {
 		l.view.Started = append(l.view.Started, r.Noticed)
 	}
@@ -80,6 +81,7 @@ func (s *Seller) refresh(now time.Time) {
 		d.Ready = !s.halted(now, c) && c.Ready && !c.Suspended && kept[c.Buyer].inline < maxKeptInline && kept[c.Buyer].files < maxKeptFiles
 		if c.Ran.Attempts > 0 || len(c.leases) > 0 || d.TaskTime == 0 {
 			d.TaskTime, c.guessed = s.taskTime(step, c.pace(now), c.terms.TaskTime)
+			d.Guessed = c.guessed
 		}
 		if c.Ran.Attempts > 0 {
 			// Its own tasks say more than the user's earlier ones.
