@@ -73,6 +73,7 @@ func (q *Queue) suitor(now time.Time, d *Demand, left int) *suitor {
 func aged(d *Demand, left int, waited time.Duration) *suitor {
 	sketch, age := d.sketch(), float64(waited)/float64(ripe)
 	s := &suitor{Demand: d, left: left, impatience: sketch.Impatience() + age*age*age*age/100, mean: sketch.Over(0)}
+	s.impatience *= d.Class.precedence()
 	s.index = s.impatience / s.mean
 	return s
 }
@@ -160,6 +161,9 @@ func (g *gate) admits(s *suitor) bool {
 	for _, r := range g.blocked {
 		// The blocked task could start at the first time, and with this one still running only at the second.
 		first, second := g.when(r.Class.Need.CPUs), g.when(r.Class.Need.CPUs+cores)
+		if second > first && r.Class.rank() > s.Class.rank() && s.longest().Seconds() > first {
+			return false
+		}
 		if r.index >= s.index && second > first {
 			harm += r.impatience * (s.sketch().Over(first) - s.sketch().Over(second)) / min(first+r.mean, second)
 		}
