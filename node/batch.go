@@ -49,7 +49,7 @@ func openBatchSystem(c config.Config) (b batchSystem, err error) {
 func (b batchSystem) terms(name string, c config.Config) site.Config {
 	rules := queue.Rules{
 		Site: name, LRM: b.Name, CPUs: c.CPUs, Partitions: c.Partitions, Account: c.Account, QOS: c.QOS,
-		DefaultTime: c.DefaultTime, DefaultMemMB: c.DefaultMemMB, Attributes: c.Attributes,
+		DefaultTime: c.DefaultTime, DefaultMemMB: c.DefaultMemMB, Attributes: c.Attributes, Queues: c.Queues,
 		MaxQueued: c.Pilots.MaxQueued, MaxPilots: c.Pilots.Max, PilotCPUs: c.Pilots.MaxCPUs, PilotTime: c.Pilots.MaxTime,
 	}
 	return site.Config{

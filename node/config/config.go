@@ -69,6 +69,8 @@ type Config struct {
 	Resources                   map[string]int
 	ReserveLead, ReserveMaxTime time.Duration
 
+	// Queues are in the order of the file.
+	Queues []Queue
 	// Attributes is what the operator says of the site: a bracketed ClassAd of constants, or empty.
 	Attributes string
 	// Subcontract, true by default, lets the site bid with what it buys from others. Margin is what it adds to their

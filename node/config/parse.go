@@ -34,7 +34,7 @@ func within(line int, key string, err error) error {
 func parse(home string, text []byte) (Config, error) {
 	c := defaults()
 	top, err := topLevel(text)
-	if err == nil {
+	if err = cmp.Or(checkNegation(text), err); err == nil {
 		r := &reader{settings: c.settings(), lines: map[string]int{}}
 		maps.Copy(r.settings, c.Notify.settings())
 		if err = r.section("", top); err == nil && c.Notify.check() != nil {

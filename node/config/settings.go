@@ -52,6 +52,7 @@ func (c *Config) settings() map[string]setting {
 		"resources":         c.setResources,
 		"reserve_lead":      one(&c.ReserveLead, interval),
 		"reserve_max_time":  one(&c.ReserveMaxTime, job.ParseTime),
+		"queues":            c.setQueues,
 		"attributes":        c.setAttributes,
 		"subcontract":       one(&c.Subcontract, yesOrNo),
 		"margin":            one(&c.Margin, margin),
