@@ -72,7 +72,9 @@ func (h *host) command(c negotiation.Command) {
 }
 
 func (a *agent) begin() {
-	if !a.ended {
+	if !a.ended && a.room != nil && !a.room(a) {
+		a.after(time.Second, a.begin)
+	} else if !a.ended {
 		a.alive = true
 		a.emit(work.Event{Hello: &work.Hello{Host: "n1"}})
 		a.proceed()

@@ -98,6 +98,8 @@ type host struct {
 	queueWait time.Duration
 	refusal   string
 	submits   int
+	// room, if set, says whether the LRM can start an allocation yet.
+	room func(*agent) bool
 	// waiting is other users' jobs in the LRM.
 	waiting []availability.Booking
 	diary   diary
