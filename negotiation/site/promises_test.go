@@ -14,6 +14,7 @@ import (
 	"github.com/souk/souk/market/plan"
 	"github.com/souk/souk/market/span"
 	"github.com/souk/souk/negotiation/buyer"
+	"github.com/souk/souk/negotiation/queue"
 	"github.com/souk/souk/negotiation/seller"
 	"github.com/souk/souk/negotiation/work"
 )
@@ -42,6 +43,8 @@ type ordeal struct {
 	// trading is set in a world of several owners, and credit is what each gives the others.
 	trading bool
 	credit  money.Amount
+	// queueing is set in a world with priorities and best-effort jobs.
+	queueing bool
 }
 
 // promised is an acknowledged job.
@@ -68,6 +71,11 @@ func newOrdeal(t *testing.T, seed uint64) *ordeal {
 	}
 	o.add("annex", "slurm", 2, seller.Config{Price: 3 * money.Credit}).queueWait = o.upTo(time.Second)
 	o.host("annex").config.Users = o.hosts[0].config.Users
+	if o.queueing = seed%4 == 1; o.queueing {
+		for _, h := range o.hosts {
+			h.config.Rules.Queues = []queue.Named{{Name: "low"}, {Name: "high", Priority: 1}}
+		}
+	}
 	longest := []time.Duration{50 * time.Millisecond, time.Second, 8 * time.Second}[o.rand.IntN(3)]
 	failing := o.rand.IntN(3) == 0
 	o.behave = func(string, *run) (time.Duration, int) {
@@ -151,6 +159,11 @@ func (o *ordeal) submit(h *host) {
 	}
 	if step.Checkpoint = o.rand.IntN(3) == 0; step.Checkpoint {
 		step.CheckpointEvery = new(job.Seconds(o.rand.IntN(3)))
+	}
+	if o.queueing {
+		step.Batch.Queue = job.BySite{"": []string{"low", "high"}[o.rand.IntN(2)]}
+		step.Batch.BestEffort = step.Repeatable() && o.rand.IntN(2) == 0
+		o.meddled = o.meddled || step.Batch.BestEffort
 	}
 	if o.trading {
 		o.wish(h, &spec)
