@@ -114,11 +114,12 @@ func backlog(d *Demand, demands []*Demand, pilots []*Pilot) float64 {
 	leased := unstarted(pilots)
 	share, sum := work(d, d.Held), 0.0
 	for _, other := range demands {
-		if other.Job == d.Job {
+		switch {
+		case other.Job == d.Job:
 			share = work(d, max(d.Held-1, 0))
-		} else if other.Class.rank() > d.Class.rank() {
+		case other.Class.rank() > d.Class.rank():
 			sum += work(other, other.Held+leased[other])
-		} else if other.Class.rank() == d.Class.rank() {
+		case other.Class.rank() == d.Class.rank():
 			sum += min(work(other, other.Held+leased[other]), share)
 		}
 	}

@@ -33,7 +33,7 @@ func TestAShortStorm(t *testing.T) {
 // BenchmarkStorm is the full form. Its freezes and partitions are long enough for silent sites to be given up.
 func BenchmarkStorm(b *testing.B) {
 	for b.Loop() {
-		figures := storm{jobs: 50, tasks: 400, slots: 24, sleep: 800 * time.Millisecond, faults: 120, gap: 2 * time.Second, longest: 25 * time.Second}.run(b)
+		figures := storm{jobs: 50, tasks: 400, slots: 24, sleep: 1200 * time.Millisecond, faults: 120, gap: 2 * time.Second, longest: 25 * time.Second}.run(b)
 		for unit, n := range figures {
 			b.ReportMetric(float64(n), unit)
 		}
