@@ -59,10 +59,13 @@ var faults = []fault{
 		return func() { r.restart(site) }
 	}},
 	{name: "agent-kills", heals: true, strike: func(r *rig, site int) func() {
-		if !r.signal(syscall.SIGKILL, r.agents(site)...) {
-			return nil
+		// An idle site has none, and passes the blow on.
+		for i := range sites {
+			if r.signal(syscall.SIGKILL, r.agents((site+i)%sites)...) {
+				return func() {}
+			}
 		}
-		return func() {}
+		return nil
 	}},
 	{name: "node-freezes", strike: func(r *rig, site int) func() { return r.freeze(r.pids[site]) }},
 	{name: "partitions", strike: func(r *rig, site int) func() {
