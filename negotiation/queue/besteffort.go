@@ -121,7 +121,7 @@ func (q *Queue) surrender(now time.Time, p *partition, starved []*claim, pilots 
 			staying = append(staying, pilot)
 		}
 	}
-	ours, free := 0, q.attainable(p, pilots)
+	ours, free := 0, max(q.attainable(p, pilots), 0)
 	for _, c := range starved {
 		if c.Need.CPUs <= q.attainable(p, regular(pilots))+leaving {
 			ours += min(c.left, c.Class.Slots) * c.Need.CPUs
