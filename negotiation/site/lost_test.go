@@ -13,6 +13,9 @@ func TestASubcontractorThatWasGivenUpGetsItsLastReceipt(t *testing.T) {
 	t.Parallel()
 	w, a, b, c := chain(t, access.Terms{})
 	a.config.LostAfter = 30 * time.Second
+	// Tasks are given up only when another site bids for them.
+	spare := w.add("spare", "local", 4, centATask)
+	spare.owner = a.owner
 	a.crash()
 	a.up()
 	w.pass(time.Minute)
@@ -20,17 +23,17 @@ func TestASubcontractorThatWasGivenUpGetsItsLastReceipt(t *testing.T) {
 		var m negotiation.Message
 		if err := codec.Decode(data, &m); err == nil && m.Order != nil && m.Order.Receipt.Entries > 0 {
 			b.cut, w.overhear = true, nil
-			w.regroup()
+			spare.up()
 		}
 	}
 	number := a.begin(abroad(12))
 	w.pass(2 * time.Minute)
 	b.cut = false
 	w.regroup()
-	cost := a.finish(number, time.Hour).Cost()
+	cost := a.finish(number, time.Hour).Sites["b"].Bill.Charge
 	w.pass(time.Minute)
 	retail, wholesale := b.machine.Account("a", "a"), c.machine.Account("b", "b")
-	if w.attempts() == 12 || retail.Sold != cost || wholesale.Sold != b.machine.Account("c", "c").Bought || len(a.disk.under("buyer/contract/")) > 0 {
-		t.Errorf("after %d attempts the job cost %s, and the accounts are %+v and %+v", w.attempts(), cost, retail, wholesale)
+	if w.attempts() == 12 || cost == 0 || retail.Sold != cost || wholesale.Sold != b.machine.Account("c", "c").Bought || len(a.disk.under("buyer/contract/")) > 0 {
+		t.Errorf("after %d attempts its part cost %s, and the accounts are %+v and %+v", w.attempts(), cost, retail, wholesale)
 	}
 }
