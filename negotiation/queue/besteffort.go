@@ -149,7 +149,7 @@ func (q *Queue) owed(now time.Time, p *partition, starved []*claim, pilots []*Pi
 		}
 	}
 	if !p.soughtBefore {
-		cores = max(cores-p.idle, 0)
+		cores = max(cores-max(p.idle, 0), 0)
 	}
 	for _, o := range pilots {
 		stuck := q.overdue(now, o) || !o.Live() && o.due.IsZero() && o.Shape.Size.GPUs > 0
