@@ -63,6 +63,10 @@ type statusWithTasks struct {
 
 // judge waits for the grid to come to rest, and holds it to its promises.
 func (r *rig) judge(jobs []submitted, s storm, figures map[string]int) {
+	// A job that has ended with unknown tasks goes on when their site is back.
+	for _, n := range r.nodes[:buyers] {
+		n.AwaitPeers(sites)
+	}
 	for _, j := range jobs {
 		r.nodes[j.buyer].Try("wait", j.id) // Its tasks are judged one by one.
 	}
