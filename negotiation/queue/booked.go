@@ -84,11 +84,3 @@ func (q *Queue) Widest(c *Class) int {
 	}
 	return widest
 }
-
-// Yielding says why a class on spare capacity gets none at present, if that is so.
-func (q *Queue) Yielding(c *Class) string {
-	if q.yields(c) {
-		return yielding
-	}
-	return ""
-}

@@ -13,7 +13,7 @@ import (
 // among those tasks, and so is not in their way.
 func (q *Queue) Offer(now time.Time, d *Demand, demands []*Demand, pilots []*Pilot) (availability.Openings, *negotiation.Refusal) {
 	c := d.Class
-	if reason := q.yielding(c); reason != "" {
+	if reason := q.Yielding(c); reason != "" {
 		return nil, negotiation.NotNow("%s", reason)
 	}
 	if !c.BestEffort {

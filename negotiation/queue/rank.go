@@ -45,8 +45,8 @@ func (c *Class) bestEffort() bool { return c.tier() == bestEffortTier }
 // precedence scales a task's impatience at the gate, by so much that no forecast or wait outweighs a queue's priority.
 func (c *Class) precedence() float64 { return math.Pow(1e12, float64(c.level)) }
 
-// yielding says why a class must start nothing for now, if that is so.
-func (q *Queue) yielding(c *Class) string {
+// Yielding says why a class must start nothing for now, if that is so.
+func (q *Queue) Yielding(c *Class) string {
 	if level, draining := q.draining[c.Partition]; draining && c.rank() < level && !c.Own {
 		return "it is making room for a queue of higher priority"
 	}
@@ -64,7 +64,7 @@ func (q *Queue) yielding(c *Class) string {
 	return "local jobs are waiting, and partners get only spare capacity"
 }
 
-func (q *Queue) yields(c *Class) bool { return c != nil && q.yielding(c) != "" }
+func (q *Queue) yields(c *Class) bool { return c != nil && q.Yielding(c) != "" }
 
 func (q *Queue) noteWaiting(c *claim) {
 	if best, waits := q.wanted[c.Class.Partition]; !waits || c.Class.rank() > best {
@@ -101,7 +101,7 @@ func live(pilots []*Pilot) []*Pilot {
 // attainable is the cores that new allocations could have now, under the site's limits too.
 func (q *Queue) attainable(p *partition, pilots []*Pilot) int {
 	running, cores := live(pilots), q.rules.CPUs
-	if len(running) >= cmp.Or(q.rules.MaxPilots, math.MaxInt) {
+	if len(slices.DeleteFunc(slices.Clone(running), (*Pilot).underWay)) >= cmp.Or(q.rules.MaxPilots, math.MaxInt) {
 		return 0
 	} else if cores == 0 {
 		return p.unused(pilots)

@@ -31,7 +31,7 @@ func (q *Queue) Blocked(now time.Time, c *Class) string {
 	if q.Outage != "" {
 		return q.outage()
 	}
-	if reason := q.yielding(c); reason != "" {
+	if reason := q.Yielding(c); reason != "" {
 		return reason
 	}
 	return q.setback(now, c)
