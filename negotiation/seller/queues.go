@@ -26,8 +26,8 @@ func (s *Seller) applicant(now time.Time, client *partner.Client, o *negotiation
 	return a
 }
 
-// makeWay stops the best-effort tasks that are in the way of others. They go back to their buyers, unbilled.
-func (s *Seller) makeWay(now time.Time) {
+// preempt stops the best-effort tasks that are in the way of others. They go back to their buyers, unbilled.
+func (s *Seller) preempt(now time.Time) {
 	stop, retire := s.queue.MakeWay(now, s.demands(), s.pilots())
 	for _, e := range stop {
 		l := s.allocationOf(e.Pilot).Leases[e.Load]

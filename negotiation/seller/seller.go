@@ -205,7 +205,7 @@ func (s *Seller) Settle(now time.Time) {
 	s.refresh(now)
 	s.serveBookings(now)
 	s.dispatch(now)
-	s.makeWay(now)
+	s.preempt(now)
 	s.provision(now)
 	var pause time.Duration
 	if len(s.standbys) > 0 {
