@@ -115,7 +115,7 @@ func (s *site) keep() {
 	for tried := time.Now(); ; {
 		if !m.isConnected(s.ID) {
 			tried = time.Now()
-			if err := m.dial(s.ctx, s.ID, s.routes()); err != nil {
+			if err := s.reach(); err != nil {
 				m.log.Debug("cannot reach site", "site", s.Name, "error", err)
 			}
 		}
@@ -133,6 +133,18 @@ func (s *site) keep() {
 			_ = m.dial(network.WithForceDirectDial(s.ctx, "leave the relay"), s.ID, s.routes())
 		}
 	}
+}
+
+// reach dials the site, unless that gets through first. A dial that hangs, as one through a relay can for half a minute,
+// would keep it waiting for our greeting and our messages.
+func (s *site) reach() error {
+	ctx, cancel := context.WithCancel(s.ctx)
+	defer cancel()
+	go func() {
+		defer cancel()
+		_ = s.mesh.await(ctx, func() bool { return s.greetsUs }) // It fails only when the dial is over.
+	}()
+	return s.mesh.dial(ctx, s.ID, s.routes())
 }
 
 // greetIfOwed reports whether the site is connected and up to date.
