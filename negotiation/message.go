@@ -157,6 +157,8 @@ type Order struct {
 	SellerEpoch string `msgpack:"seller_epoch"`
 	// Version rises with every change below.
 	Version uint64 `msgpack:"version"`
+	// Confirmed is a version that the seller has said it has. If it has not, its store was restored from an older copy.
+	Confirmed uint64 `msgpack:"confirmed,omitempty"`
 	// Award is included until the seller has answered, so nothing can overtake it.
 	Award     *Terms   `msgpack:"award,omitempty"`
 	Recall    Recall   `msgpack:"recall"`
@@ -173,7 +175,7 @@ type Order struct {
 	Suspended bool `msgpack:"suspended,omitempty"`
 	// Lanes, if set, replaces that of the terms. It only rises.
 	Lanes int `msgpack:"lanes,omitempty"`
-	// Disown says that the buyer has no record of the contract: its disk was lost.
+	// Disown says that the buyer accepts nothing beyond Receipt: it gave the contract up, or has no record of it.
 	Disown bool `msgpack:"disown,omitempty"`
 }
 

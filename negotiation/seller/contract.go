@@ -44,6 +44,8 @@ type contract struct {
 	// Ran is the tasks that have ended by themselves, and their time.
 	Ran    ledger.Bill        `msgpack:"ran"`
 	Period negotiation.Period `msgpack:"period"`
+	// Queue is the named queue that admitted it.
+	Queue string `msgpack:"queue,omitempty"`
 	// Since is when its job began to wait.
 	Since time.Time `msgpack:"since"`
 
@@ -70,6 +72,8 @@ type contract struct {
 	unsaved   []job.TaskInput
 	// folder is the Key of its leases.
 	folder string
+	// hesitates is until when it starts nothing, unless the buyer speaks first.
+	hesitates time.Time
 	// ran names the allocations that the audit has for it.
 	ran []work.Tag
 
@@ -114,11 +118,18 @@ func (s *Seller) add(c *contract) {
 	s.contracts[c.key], s.line = c, append(s.line, c)
 }
 
-func (s *Seller) restoreContracts(records negotiation.Reader) error {
+// hesitation is how long, after a restart, tasks that may not run twice wait for the buyer to show whether the store is
+// up to date. It is short, since the buyer may be asleep.
+const hesitation = 10 * time.Second
+
+func (s *Seller) restoreContracts(now time.Time, records negotiation.Reader) error {
 	err := negotiation.Each(records, contractsKey, func(_ string, c *contract) error {
 		c.key = c.ID.Key(c.Buyer)
 		if _, err := negotiation.Get(records, termsKey+c.key, &c.terms); err != nil {
 			return err
+		}
+		if !c.terms.Step.Repeatable() {
+			c.hesitates = now.Add(hesitation)
 		}
 		s.add(c)
 		s.setAside(c, c.Worked)
@@ -153,7 +164,11 @@ func (s *Seller) Order(now time.Time, buyer string, o *negotiation.Order, refusa
 		}
 	}
 	s.news.Add(c)
-	if o.Disown {
+	if !c.hesitates.IsZero() {
+		c.hesitates, s.unsettled = time.Time{}, true
+	}
+	// A seller that knows less than it has told the buyer cannot say which tasks have run.
+	if o.Disown || o.Confirmed > c.Heard || o.Receipt.Entries > c.Received+len(c.entries) {
 		s.disown(c)
 	}
 	if o.Version <= c.Heard {
@@ -230,6 +245,7 @@ func (s *Seller) accept(now time.Time, buyer string, o *negotiation.Order, refus
 
 func (c *contract) take(class *queue.Class) {
 	c.demand.Class, c.demand.Need, c.Entry.RunAs = class, class.Need, class.RunAs
+	c.Queue = class.Queue
 }
 
 // resting reports whether all that is left of the contract runs in allocations of its own, and needs no thought.
@@ -401,7 +417,7 @@ func (s *Seller) waits(now time.Time, c *contract) string {
 			return negotiation.Clip(a.describe(s.config.Rules.LRM))
 		}
 	}
-	return negotiation.Clip(cmp.Or(s.queue.Blocked(now, class), "other tasks hold what it has to offer"))
+	return negotiation.Clip(cmp.Or(s.queue.Blocked(now, class), s.queue.Behind(class)))
 }
 
 // Running finds the lease in which a buyer's task runs.

@@ -104,7 +104,7 @@ func Open(now time.Time, desk *partner.Desk, config Config, records negotiation.
 	if err := s.restoreKeeping(now, records); err != nil {
 		return nil, err
 	}
-	if err := s.restoreContracts(records); err != nil {
+	if err := s.restoreContracts(now, records); err != nil {
 		return nil, err
 	}
 	return s, s.restoreAllocations(now, records)
@@ -205,6 +205,7 @@ func (s *Seller) Settle(now time.Time) {
 	s.refresh(now)
 	s.serveBookings(now)
 	s.dispatch(now)
+	s.preempt(now)
 	s.provision(now)
 	var pause time.Duration
 	if len(s.standbys) > 0 {
