@@ -81,11 +81,15 @@ func replace(home string, text []byte) error {
 	if old, _, err := read(home); err != nil || bytes.Equal(old, text) {
 		return err
 	}
-	target := path(home)
+	return Replace(path(home), text)
+}
+
+// Replace writes a file of the home in one step. It keeps a link and the file's mode; a new file is private.
+func Replace(target string, text []byte) error {
 	if linked, err := filepath.EvalSymlinks(target); err == nil {
 		target = linked
 	}
-	f, err := os.CreateTemp(filepath.Dir(target), "."+FileName)
+	f, err := os.CreateTemp(filepath.Dir(target), "."+filepath.Base(target))
 	if err != nil {
 		return fmt.Errorf("cannot save %s: %w", target, err)
 	}
