@@ -1,0 +1,73 @@
+// This site's cores over time.
+import { h, s } from "./dom.js";
+import { get } from "./node.js";
+import { axis, card, empty, grid, heading, jobLink, legend, muted, rules, scale, site, table, tabs, ticks, timeTicks } from "./parts.js";
+import { count, duration, number, sentence } from "./words.js";
+
+const windows = [["fit", "Fit"], ["600", "10m"], ["3600", "1h"], ["28800", "8h"], ["172800", "2d"]];
+
+// A job of another owner's site cannot be opened from here.
+const openable = (id) => grid.peers.some((p) => p.name === id.replace(/-\d+$/, "") && p.owner === grid.node.owner);
+
+function describe(b) {
+  const what = { tasks: `${b.job || "Souk"}: ${count(b.tasks ?? 0, "task")}`, allocation: "An allocation of Souk's", other: "Another job" }[b.kind];
+  const when = b.waiting ? (b.from_s > 0 ? `expected in ${duration(b.from_s)}` : "about to start") : "running";
+  return `${what}, ${when}, ${b.endless ? "with no known end" : `ending in ${duration(b.to_s)}`}`;
+}
+
+function chart({ name, cpus, blocks }, before, ahead) {
+  const x = scale(-before, ahead), width = scale(0, before + ahead), times = timeTicks(-before, ahead);
+  const height = Math.min(Math.max(cpus * 28, 84), 320), pitch = height / cpus;
+  const block = (b) => {
+    const from = Math.max(b.from_s, -before), to = b.endless ? ahead : Math.min(b.to_s, ahead), tall = b.cpus * pitch;
+    const kind = b.job ? "hue" + (b.job.replace(/.*-/, "") % 8) : b.kind;
+    // A nested svg cuts the label off at the block's edge.
+    return to > from && s("svg", { class: `block ${kind}` + (b.waiting ? " waiting" : ""), x: x(from), width: width(to - from), y: height - b.core * pitch - tall, height: tall },
+      s("rect", { width: "100%", height: "100%", rx: tall > 8 ? 4 : 0 }, s("title", {}, describe(b))),
+      tall >= 18 && b.job && s("text", { x: scale(from, to)(Math.max(from, 0)), dx: 7, y: Math.min(tall / 2, 14) }, b.job, s("tspan", { dx: 6 }, `${number(b.tasks)} ${b.waiting ? "waiting" : "running"}`)));
+  };
+  return h("div", { class: "chart" }, h("small", { class: "unit" }, grid.node.lrm === "local" ? "Cores" : `Cores of the partition ${name}`),
+    s("svg", { class: "plot", height, role: "img", "aria-label": `The ${count(cpus, "core")} of ${name} over time` },
+      rules(times, x),
+      ticks(0, cpus, 5).filter(Number.isInteger).map((v) => s("text", { class: "side", x: -8, y: height - v * pitch }, number(v))),
+      blocks.map(block), s("line", { class: "now", x1: x(0), x2: x(0), y1: -4, y2: "100%" })),
+    axis(times, x, (v) => (v ? (v < 0 ? "−" : "+") + duration(Math.abs(v)) : "now")));
+}
+
+const columns = [
+  ["Job", (c) => (openable(c.job) ? jobLink(c.job) : h("span", { class: "id" }, c.job)), "lead"],
+  ["Buyer", (c) => site(c.buyer), "corner"],
+  ["Cores a task", (c) => number(c.cpus), "num"],
+  ["Running", (c) => number(c.running), "num"],
+  ["Waiting", (c) => number(c.waiting), "num"],
+  ["Why", (c) => c.why && muted(sentence(c.why)), "full"],
+];
+
+export function ganttPage(frame) {
+  let gantt, span = "fit";
+  const choose = (value) => {
+    span = value;
+    frame.draw();
+  };
+  return {
+    title: "Gantt",
+    ticking: () => true,
+    async load() {
+      gantt = await get("gantt");
+    },
+    draw() {
+      const partitions = gantt.partitions.filter((p) => p.cpus > 0), blocks = partitions.flatMap((p) => p.blocks), has = (kind) => blocks.some((b) => b.kind === kind);
+      const known = blocks.filter((b) => !b.endless), tasks = known.filter((b) => b.kind === "tasks");
+      const ahead = +span || Math.max(...(tasks.length ? tasks : known).map((b) => b.to_s * 1.08), 30);
+      return [
+        heading("Gantt chart of " + grid.node.name, tabs(windows, span, choose)),
+        card("gantt", "", [], partitions.length === 0 ? empty(grid.node.lrm === "none" ? "This site only submits, and runs nothing." : "The batch system has not answered yet.") : [
+          partitions.map((p) => chart(p, ahead / 8, ahead)),
+          h("div", { class: "foot row" },
+            h("span", {}, "What waits is booked in order of arrival, so its times are a forecast.", gantt.omitted > 0 && ` ${number(gantt.omitted)} more are left out.`),
+            legend(["hue0", "running"], ["hue0 waiting", "waiting"], has("allocation") && ["allocation", "Souk's allocations"], has("other") && ["other", "other jobs"]))]),
+        partitions.length > 0 && card("contracts", "Work at this site", [], gantt.contracts.length ? table(columns, gantt.contracts) : empty(`No task ${grid.node.user ? "of yours " : ""}runs or waits here.`)),
+      ];
+    },
+  };
+}
