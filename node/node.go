@@ -153,7 +153,7 @@ func (n *node) serve(ctx context.Context, o Options, sockets []net.Listener, cal
 		return err
 	}
 	front := server.New(server.Config{
-		Node: self, Engine: n.engine, Mesh: n.mesh, Blobs: n.blobs, Room: n.records.Room, Log: n.log,
+		Node: self, Home: o.Home, Engine: n.engine, Mesh: n.mesh, Blobs: n.blobs, Room: n.records.Room, Log: n.log,
 		Regroup: n.regroup, Output: n.output, Down: stop, Outbox: outbox,
 		Users: callers, Policy: n.policies.forNewJob, Faults: n.policies.faults, CheckAccount: n.checkAccount,
 	})

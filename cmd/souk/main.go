@@ -110,6 +110,7 @@ func (c *cli) root() *cobra.Command {
 		c.revoke(),
 		c.linkCommand(),
 		c.peers(),
+		c.web(),
 		c.data(),
 		c.doctor(),
 	)

@@ -31,7 +31,7 @@ func (s *Server) eachEntry(r *http.Request, since time.Time, visit func(*api.Led
 	runs := map[string][]string{}
 	book := func(side, prefix string) error {
 		return negotiation.Each(records, prefix, func(key string, e *ledger.Entry) error {
-			if e.At.Before(since) || user(r) != "" && (e.User != user(r) || e.Origin != s.Node.Name) {
+			if e.At.Before(since) || !s.maySee(r, e) {
 				return nil
 			}
 			return visit(&api.LedgerEntry{

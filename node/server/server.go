@@ -21,6 +21,7 @@ import (
 	"github.com/souk/souk/node/engine"
 	"github.com/souk/souk/node/mesh"
 	"github.com/souk/souk/node/notify"
+	"github.com/souk/souk/node/web"
 	"github.com/souk/souk/store"
 	"github.com/souk/souk/store/blob"
 )
@@ -31,6 +32,7 @@ const maxBody = 256 << 20
 // Config is the parts of the node that the server uses.
 type Config struct {
 	Node   api.Node
+	Home   string
 	Engine *engine.Engine
 	Mesh   *mesh.Mesh
 	Blobs  *blob.Store
@@ -59,11 +61,16 @@ type Server struct {
 	Config
 	routes http.ServeMux
 	sent   uploads
+
+	// Dashboard is open only during Serve.
+	Dashboard *web.Dashboard
+	streams   streams
 }
 
 // New returns a server that does nothing until Serve.
 func New(c Config) *Server {
 	s := &Server{Config: c}
+	s.Dashboard = s.newDashboard()
 	for _, r := range s.table() {
 		s.routes.Handle(r.pattern(), r.serve)
 	}
@@ -81,8 +88,9 @@ func (s *Server) table() []route {
 		{"POST /v1/jobs", "Submit a job", takes[job.Spec](answers(s.submit))},
 		{"GET /v1/jobs?limit", "List jobs, newest first", answers(s.jobs)},
 		{"GET /v1/jobs/{job}?wait", "Get a job's progress, or wait for its end", answers(s.status)},
-		{"GET /v1/jobs/{job}/tasks?from&outputs&eventful&prefix", "List a job's tasks in order", lists[api.Task](s.tasks)},
+		{"GET /v1/jobs/{job}/tasks?from&count&state&outputs&eventful&prefix", "List a job's tasks in order", lists[api.Task](s.tasks)},
 		{"GET /v1/jobs/{job}/output?task&attempt&stream&offset", "Read some of what a running task has printed; maybe nothing", sends(octets, s.output)},
+		{"GET /v1/jobs/{job}/timeline", "Say when and where a job's tasks ran", answers(s.timeline)},
 		{"GET /v1/jobs/{job}/explanation", "Say why a job waits, and why it is where it is", answers(s.explain)},
 		{"POST /v1/jobs/{job}/cancel", "Cancel a job or some of its tasks", answers(s.cancel)},
 		{"POST /v1/jobs/{job}/retry", "Run again what failed", answers(s.retry)},
@@ -104,6 +112,12 @@ func (s *Server) table() []route {
 		{"DELETE /v1/reservations/{id}", "Release a reservation, and cancel the jobs in it", answers(s.release)},
 		{"GET /v1/answers/{token}", "Show the advice that a notice's token would answer", answers(s.question)},
 		{"POST /v1/answers/{token}", "Spend a notice's token to accept or deny its advice", takes[api.Answer](answers(s.redeem))},
+		{"GET /v1/events", "Follow the node, its peers and the caller's jobs, as server-sent events", sends(eventStream, s.events)},
+		{"GET /v1/options", "List the job flags", answers(s.options)},
+		{"POST /v1/specs", "Turn a script or a workflow and its flags into a job", takes[api.Source](answers(s.readSource))},
+		{"GET /v1/gantt", "Chart what runs and waits at this site", answers(s.gantt)},
+		{"POST /v1/web", "Turn the dashboard on for the caller", takes[api.WebRequest](answers(s.webOn))},
+		{"DELETE /v1/web", "Void the caller's key to the dashboard; the operator's call voids all", acts(s.webOff)},
 		{"GET /v1/data", "List the data sets", answers(s.dataSets)},
 		{"PUT /v1/data/{name}/{site}", "Record where a data set lies; only the path is read", takes[api.DataSet](acts(s.addData))},
 		{"DELETE /v1/data/{name}?site", "Forget a data set, or one copy of it", acts(s.removeData)},
@@ -118,6 +132,8 @@ func (s *Server) table() []route {
 		{"DELETE /v1/drain", "Take work again", forOperator(answers(s.drain))},
 		{"PUT /v1/downtime", "Announce when the site will be down", forOperator(takes[api.Downtime](acts(s.announce)))},
 		{"DELETE /v1/downtime", "Withdraw the announcement", forOperator(acts(s.announce))},
+		{"GET /v1/policies/{name}", "Read policy.ad or rules.ad", forOperator(answers(s.policyFile))},
+		{"PUT /v1/policies/{name}", "Check and save policy.ad or rules.ad", forOperator(takes[api.PolicyEdit](answers(s.savePolicy)))},
 		{"DELETE /v1/peers/{site}", "Put a site out of the grid", forOperator(acts(s.revoke))},
 		{"POST /v1/invitations", "Make an invitation", forOperator(takes[api.Invite](answers(s.invite)))},
 		{"POST /v1/join", "Join the grid that made an invitation", forOperator(takes[api.Invitation](acts(s.join)))},
@@ -132,6 +148,8 @@ func (s *Server) table() []route {
 
 // Serve answers until ctx ends, and then gives the requests in progress a moment.
 func (s *Server) Serve(ctx context.Context, sockets []net.Listener) error {
+	s.Dashboard.Resume()
+	defer s.Dashboard.Stop()
 	front := &http.Server{
 		Handler: s.forwarding(), ReadHeaderTimeout: time.Minute, ErrorLog: slog.NewLogLogger(s.Log.Handler(), slog.LevelWarn),
 		BaseContext: func(net.Listener) context.Context { return ctx }, ConnContext: s.identify,

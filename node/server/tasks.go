@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"encoding/json"
 	"errors"
+	"math"
 	"net/http"
 	"path"
 	"strconv"
@@ -22,6 +23,7 @@ import (
 func (s *Server) tasks(w http.ResponseWriter, r *http.Request) error {
 	p := parameters{r: r}
 	q := api.TaskQuery{From: p.number("from", 0), Outputs: p.flag("outputs"), Eventful: p.flag("eventful"), Prefix: p.flag("prefix")}
+	room, state := p.number("count", math.MaxInt), buyer.State(r.URL.Query().Get("state"))
 	if p.err != nil {
 		return p.err
 	}
@@ -33,6 +35,9 @@ func (s *Server) tasks(w http.ResponseWriter, r *http.Request) error {
 	stream(s, w, func(write func(api.Task) error) error {
 		var failed error
 		err := v.Each(records, q.From, func(t *buyer.Task) bool {
+			if room == 0 || state != "" && t.State != state {
+				return room > 0
+			}
 			result := &t.Result
 			if result.Made, failed = v.Files(records, t); failed != nil {
 				return false
@@ -41,7 +46,7 @@ func (s *Server) tasks(w http.ResponseWriter, r *http.Request) error {
 				task := taskOf(v, t, q.Outputs)
 				ran, size, err := v.Saved(records, t)
 				task.Saved, task.SavedBytes = job.InSeconds(ran), size
-				failed = cmp.Or(err, write(task))
+				failed, room = cmp.Or(err, write(task)), room-1
 			}
 			return failed == nil && (!q.Prefix || api.State(t.State).Ended())
 		})
