@@ -7,6 +7,7 @@ packages=(
 	slurmctld slurmd slurm-client munge
 	gridengine-master gridengine-exec gridengine-client gcc libc6-dev
 	oar-server oar-server-pgsql oar-user oar-user-pgsql oar-node postgresql libjson-perl
+	chromium
 )
 # Debian 12 has no HTCondor. conda-forge has its client tools, which are enough for condor_submit -dry-run.
 condor=${XDG_CACHE_HOME:-$HOME/.cache}/souk-htcondor

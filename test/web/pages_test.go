@@ -1,0 +1,117 @@
+//go:build !race
+
+package web
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+
+	"github.com/chromedp/chromedp"
+
+	"github.com/souk/souk/test/grid"
+)
+
+const markup = `<script>document.title = "ran"</script><img src=x>`
+
+// held is a command that ends once a file is there.
+func held(file string) string { return fmt.Sprintf("until test -e %s; do sleep 0.1; done", file) }
+
+func TestPages(t *testing.T) {
+	t.Parallel()
+	b := newTab(t)
+	lyon := grid.Up(t, "lyon", "--lrm", "local", "--cpus", "1", "--price", "1")
+	address := lyon.Souk("web")
+
+	bare, _, _ := strings.Cut(address, "#")
+	b.open(bare)
+	b.write("#key input", address)
+	b.click("#key button")
+	b.sees("#sites", "0 of 1 core busy")
+	lyon.Invite("oslo", "--lrm", "local", "--cpus", "4", "--price", "9")
+	b.sees("#sites", "0 of 4 cores busy")
+
+	// Both plans are picked in the chart, and the job follows the last, which is not the one offered first.
+	b.visit("submit")
+	b.write("[name=text]", "cat note.txt\n"+held(lyon.Dir+"/go")+"\necho at $SOUK_SITE")
+	b.write("[name=name]", "<script>")
+	b.write("[name=array]", "1-4")
+	b.write("[name=estimate]", "soon")
+	b.do(chromedp.SetUploadFiles(chromedp.CSS("[name=files]"), []string{lyon.Write("note.txt", markup)}))
+	b.sees(".option", "note.txt")
+	b.click("#ask")
+	b.sees(".toast", "--estimate")
+	b.write("[name=estimate]", "1h")
+	b.click("#ask")
+	b.sees("#bids", "oslo")
+	b.click("[data-plan~=fastest] circle:last-of-type")
+	b.sees("#picked", "oslo 3")
+	b.click("[data-plan~=cheapest] circle:last-of-type")
+	b.sees("#picked", "for 4 credits")
+	b.click("#submit")
+	b.sees("#state", "running")
+	b.sees("#output pre", markup)
+	b.visit("gantt")
+	b.sees("#gantt .block.waiting", "3 waiting")
+
+	// The page outlasts its node, and sees the job end with no reload.
+	b.visit("jobs/lyon-1")
+	b.sees("#state", "running")
+	lyon.Souk("down")
+	b.sees("#link", "away")
+	lyon.Souk("up")
+	b.sees("#link", "live")
+	lyon.Write("go", "")
+	b.sees("#state", "done")
+	b.sees("#output pre", "at lyon")
+	b.await(`document.querySelectorAll("#timeline .bar").length === 4`)
+	if sites := lyon.Status("lyon-1").Sites; sites["lyon"] != 4 {
+		t.Errorf("the cheapest plan ran at %v", sites)
+	}
+	if name, made := b.text("#name"), eval[int](b, `document.querySelectorAll("main script, main img").length`); name != "<script>" || made > 0 {
+		t.Errorf("the job is shown as %q, and its text became %d elements", name, made)
+	}
+
+	b.visit("jobs")
+	b.sees("#jobs .name", "<script>")
+	lyon.Souk("submit", lyon.Write("flow.yaml", "steps:\n  a: {array: 1-12, run: 'true'}\n  b: {needs: [a], run: 'seq 100000; exit 3'}\n"))
+	b.sees("#jobs .badge", "failed")
+	b.click("#jobs a")
+	b.sees("#output", "exit code 3")
+	b.sees("#output pre", "99999\n100000")
+	b.click("#next")
+	b.sees("#tasks", "lyon-2.a.12")
+	b.click("[data-step=b]")
+	b.await(`document.querySelectorAll("#tasks tbody tr").length === 1 && document.querySelectorAll("#graph .need").length === 1`)
+
+	b.visit("policy")
+	b.write("#policy textarea", "costLimitation = = 5")
+	b.click("#save")
+	b.sees(".toast", "ine 1")
+	b.write("#policy textarea", "costLimitation = 5")
+	b.click("#save")
+	b.sees("#saved", "Saved")
+	if text := lyon.Read("lyon/policy.ad"); text != "costLimitation = 5" {
+		t.Errorf("the policy file holds %q", text)
+	}
+	b.visit("ledger")
+	b.sees("#entries", "lyon-1")
+
+	b.do(chromedp.EmulateViewport(360, 700))
+	for _, page := range []string{"sites", "jobs", "jobs/lyon-1", "jobs/lyon-2", "submit", "gantt", "policy", "ledger"} {
+		b.visit(page)
+		b.sees("main .card", "")
+		if !eval[bool](b, "document.documentElement.scrollWidth <= innerWidth") {
+			t.Errorf("the page %s is wider than a phone", page)
+		}
+	}
+
+	renewed := lyon.Souk("web", "--new-key")
+	b.sees("#link", "locked")
+	b.open("about:blank")
+	b.open(renewed)
+	b.sees("#sites", "oslo")
+	if left := eval[string](b, "location.hash + document.cookie"); left != "#/sites" {
+		t.Errorf("the address and the cookies hold %q", left)
+	}
+}
