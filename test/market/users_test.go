@@ -3,6 +3,8 @@ package market
 import (
 	"crypto/sha256"
 	"fmt"
+	"io"
+	"net/http"
 	"os/exec"
 	"path/filepath"
 	"slices"
@@ -13,6 +15,19 @@ import (
 	"github.com/souk/souk/test/clusters"
 	"github.com/souk/souk/test/grid"
 )
+
+// dashboard reads a path of the API with an account's key.
+func dashboard(t *testing.T, way api.Web, path string) string {
+	r, _ := http.NewRequest(http.MethodGet, "http://"+way.Listen+"/v1/"+path, nil)
+	r.Header.Set("Authorization", "Bearer "+way.Key)
+	resp, err := http.DefaultClient.Do(r)
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer resp.Body.Close()
+	text, _ := io.ReadAll(resp.Body)
+	return string(text)
+}
 
 func TestSeveralUsersShareANode(t *testing.T) {
 	t.Parallel()
@@ -50,6 +65,12 @@ func TestSeveralUsersShareANode(t *testing.T) {
 	} else if his := fetch(bob); fetch(ann) != data || !strings.Contains(his, "no file") {
 		t.Errorf("by its sum she cannot have her file, or he gets %.80q", his)
 	}
+
+	board := func(n *grid.Node, path string) string { return dashboard(t, grid.JSON[api.Web](n, "web"), path) }
+	if got := board(bob, "jobs") + board(bob, "policies/rules.ad"); !strings.HasPrefix(got, `[]`) || !strings.Contains(got, "permission denied") || !strings.Contains(board(ann, "jobs"), hers) {
+		t.Errorf("her dashboard lacks her job, or his shows %s", got)
+	}
+	ann.Try("web", "--url", "https://souk.example.org").Says(t, 1, "permission denied")
 
 	for range 3 {
 		bob.Souk("submit", "-a", "1-20", "--", "sleep", "0.1")
