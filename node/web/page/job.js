@@ -88,7 +88,15 @@ function replanning(frame, job) {
 
 export function jobPage(frame, id) {
   const path = jobPath(id), out = output(frame, id), rows = tasks(frame, id, out), replan = replanning(frame, id);
-  let status, why, times, steps, advice;
+  let status, why, times, steps, advice, surveyed;
+
+  // These read every task, so they keep a pace of their own, and the rest of the page does not wait for them.
+  const survey = frame.loader(async () => {
+    const { workflow, revision, state } = status, version = ended(state) && state + revision;
+    if (version && version === surveyed) return;
+    [times, steps] = await Promise.all([get(path + "/timeline"), workflow && list(path + "/steps")]);
+    surveyed = version;
+  });
 
   const verb = (name, text, question) => button(text, () => (!question || confirm(question)) && frame.act(() => send("POST", `${path}/${name}`)),
     { id: name, class: question && "danger", disabled: frame.busy });
@@ -109,11 +117,10 @@ export function jobPage(frame, id) {
     follows: (event) => [event.job?.job, event.advice?.job].includes(status?.job ?? id),
     ticking: () => status && !ended(status.state),
     async load() {
-      const now = await get(path);
-      [why, times, steps, advice] = await Promise.all([
-        get(path + "/explanation"), get(path + "/timeline"), now.workflow ? list(path + "/steps") : [],
-        ended(now.state) ? [] : get("advice?job=" + encodeURIComponent(now.job)).catch(() => []), rows.load(), out.load(now.counts)]);
-      status = now;
+      status = await get(path);
+      survey();
+      [why, advice] = await Promise.all([
+        get(path + "/explanation"), ended(status.state) ? [] : get("advice?job=" + encodeURIComponent(status.job)).catch(() => []), rows.load(), out.load(status.counts)]);
     },
     draw() {
       const { counts } = status;
@@ -127,8 +134,8 @@ export function jobPage(frame, id) {
           ["Cost in credits", credits(status.cost), status.budget != null && "of " + credits(status.budget)],
           [status.ended ? "Took" : "So far", duration(between(status.submitted, status.ended))],
           status.ended ? ["Exit code", String(status.exit_code)] : ["Time left", status.eta_s == null ? "–" : duration(status.eta_s)]),
-        card("timeline", "Timeline", legend(...states.filter((s) => counts[s]).map((s) => [s, `${number(counts[s])} ${s}`])), progress(counts), timeline(times, out.open)),
-        steps.length > 0 && card("graph", "Workflow", muted("Pick a step for its tasks"), graph(steps, rows.step, rows.chooseStep)),
+        card("timeline", "Timeline", legend(...states.filter((s) => counts[s]).map((s) => [s, `${number(counts[s])} ${s}`])), progress(counts), times ? timeline(times, out.open) : empty("Loading…")),
+        steps?.length > 0 && card("graph", "Workflow", muted("Pick a step for its tasks"), graph(steps, rows.step, rows.chooseStep)),
         total(counts) > 1 && rows.draw(counts),
         out.draw(),
         card("why", "Why it is where it is", muted(/^\d+$/.test(why.plan) ? "Follows a picked plan" : "Follows the plan " + why.plan),

@@ -4,6 +4,7 @@
 // draw needs; follows, which says whether an event calls for another load; and ticking, which says whether time alone does.
 import { h, patch } from "./dom.js";
 import { events, setKey } from "./node.js";
+import { paced, pause } from "./pace.js";
 import { button, card, empty, grid, note } from "./parts.js";
 import { advicePage, waiting } from "./advice.js";
 import { ganttPage } from "./gantt.js";
@@ -24,11 +25,15 @@ const pages = new Map([
   ["ledger", ["Ledger", ledgerPage]],
 ]);
 
-const pause = (ms) => new Promise((resolve) => setTimeout(resolve, ms));
-
 let link = "connecting", frame, stream;
 
 class Frame {
+  faults = new Map();
+  refresh = this.loader(async () => {
+    await this.page.load?.();
+    this.loaded = true;
+  });
+
   constructor(section, parts) {
     this.section = section;
     this.page = pages.get(section)[1](this, ...parts);
@@ -39,25 +44,18 @@ class Frame {
     if (this === frame) draw();
   }
 
-  // refresh merges bursts, and rests for longer than a load took, so that a large job does not keep the node busy.
-  async refresh(now) {
-    this.stale = true;
-    if (now) this.wake?.();
-    if (this.loading || !this.page.load) return;
-    for (this.loading = true; this.stale && this === frame;) {
-      const began = performance.now();
-      this.stale = false;
-      const woken = new Promise((resolve) => (this.wake = resolve));
+  // loader returns a paced function that loads and draws, while this is the page in view.
+  loader(load) {
+    return paced(async () => {
+      if (this !== frame) return;
       try {
-        await this.page.load();
-        [this.loaded, this.fault] = [true, ""];
+        await load();
+        this.faults.delete(load);
       } catch (error) {
-        if (!error.away) this.fault = error.message;
+        if (!error.away) this.faults.set(load, error.message);
       }
       this.draw();
-      await Promise.race([woken, pause(Math.max(400, 4 * (performance.now() - began)))]);
-    }
-    this.loading = false;
+    });
   }
 
   // act does what the user asked for, one thing at a time, and shows why if that fails.
@@ -97,8 +95,8 @@ function content() {
   return h("main", { id: "page" + location.hash, "aria-busy": String(!!frame.busy) },
     h("div", { class: "notes" },
       link === "away" && note("warn", "the node does not answer. This is the last that was known; the page goes on when it is back."),
-      note("bad", frame.fault)),
-    frame.loaded && grid.node ? frame.page.draw() : !frame.fault && link !== "away" && empty("Loading…"),
+      [...new Set(frame.faults.values())].map((fault) => note("bad", fault))),
+    frame.loaded && grid.node ? frame.page.draw() : frame.faults.size === 0 && link !== "away" && empty("Loading…"),
     frame.refusal && h("div", { class: "toast" }, note("bad", frame.refusal, button("Close", dismiss))));
 }
 
@@ -122,7 +120,10 @@ async function listen() {
     let fresh = true, next = "away";
     try {
       for await (const burst of events(signal)) {
-        if (fresh) waiting.clear();
+        if (fresh) {
+          waiting.clear();
+          frame.faults.delete(listen);
+        }
         for (const event of burst) {
           Object.assign(grid, event.node && { node: event.node }, event.peers && { peers: event.peers });
           if (event.advice) waiting[event.advice.state === "proposed" ? "add" : "delete"](event.advice.id);
@@ -135,7 +136,7 @@ async function listen() {
       }
     } catch (error) {
       if (error.locked) next = "locked";
-      else if (error.status === 429) frame.fault = error.message;
+      else if (error.status === 429) frame.faults.set(listen, error.message);
     }
     if (signal.aborted) return;
     link = next;
