@@ -16,7 +16,7 @@ import (
 
 const (
 	eventStream = "text/event-stream"
-	// A stream looks at the node every lookEvery, or so that looking takes one part in lookShare of the time.
+	// A stream looks at the node every lookEvery, or so that it has one part in lookShare of the machine's time.
 	lookEvery = 250 * time.Millisecond
 	lookShare = 20
 	// quietFor is how long a stream may say nothing, and stuckFor how long its reader may take nothing.
@@ -54,14 +54,12 @@ func (s *Server) events(w http.ResponseWriter, r *http.Request) error {
 	// Not every connection has deadlines.
 	defer func() { _ = out.SetWriteDeadline(time.Time{}) }()
 	for spoke := (time.Time{}); ; {
-		began := time.Now()
 		events, err := s.look(r, &seen)
 		if err != nil && spoke.IsZero() {
 			return err
 		} else if err != nil {
 			return nil //nolint:nilerr // The reader connects again, and is told then.
 		}
-		pause := max(lookEvery, lookShare*time.Since(began))
 		if len(events) > 0 || time.Since(spoke) > quietFor {
 			spoke = time.Now()
 			_ = out.SetWriteDeadline(spoke.Add(stuckFor))
@@ -72,7 +70,7 @@ func (s *Server) events(w http.ResponseWriter, r *http.Request) error {
 		select {
 		case <-r.Context().Done():
 			return nil
-		case <-time.After(min(pause, 5*time.Second)):
+		case <-time.After(min(max(lookEvery, lookShare*seen.took), quietFor)):
 		}
 	}
 }
@@ -92,6 +90,8 @@ type sight struct {
 	node  api.Node
 	peers []api.Peer
 	jobs  map[string]api.Status
+	// took is how long the machine stood still for the last look.
+	took time.Duration
 }
 
 func (s *Server) look(r *http.Request, seen *sight) ([]api.Event, error) {
@@ -105,6 +105,7 @@ func (s *Server) look(r *http.Request, seen *sight) ([]api.Event, error) {
 	}
 	var jobs []api.Status
 	if err := s.Engine.Do(r.Context(), func(t engine.Turn) error {
+		defer func(began time.Time) { seen.took = time.Since(began) }(time.Now())
 		views, err := t.Buyer.Since(t.Now, t.Records, &seen.mark)
 		for _, v := range views {
 			jobs = append(jobs, jobStatus(v, t.Members))

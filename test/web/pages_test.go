@@ -4,11 +4,14 @@ package web
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
 
 	"github.com/chromedp/chromedp"
 
+	"github.com/souk/souk/market/advice"
+	"github.com/souk/souk/node/api"
 	"github.com/souk/souk/test/grid"
 )
 
@@ -98,7 +101,7 @@ func TestPages(t *testing.T) {
 	b.sees("#entries", "lyon-1")
 
 	b.do(chromedp.EmulateViewport(360, 700))
-	for _, page := range []string{"sites", "jobs", "jobs/lyon-1", "jobs/lyon-2", "submit", "gantt", "policy", "ledger"} {
+	for _, page := range []string{"sites", "jobs", "jobs/lyon-1", "jobs/lyon-2", "submit", "advice", "gantt", "policy", "ledger"} {
 		b.visit(page)
 		b.sees("main .card", "")
 		if !eval[bool](b, "document.documentElement.scrollWidth <= innerWidth") {
@@ -114,4 +117,42 @@ func TestPages(t *testing.T) {
 	if left := eval[string](b, "location.hash + document.cookie"); left != "#/sites" {
 		t.Errorf("the address and the cookies hold %q", left)
 	}
+}
+
+func TestAdvice(t *testing.T) {
+	t.Parallel()
+	b := newTab(t)
+	lyon := grid.Up(t, "lyon", "--lrm", "local", "--cpus", "1", "--price", "1")
+	submit := func() string {
+		return lyon.Souk("submit", "-a", "1-8", "--estimate", "1h", "--", "sh", "-c", held(lyon.Dir+"/go"))
+	}
+	first, second := submit(), submit()
+	b.open(lyon.Souk("web"))
+	b.visit("advice")
+	b.sees("#none", "Nothing waits")
+
+	// A dearer site is used only with the user's consent.
+	lyon.Invite("oslo", "--lrm", "local", "--cpus", "8", "--price", "1.5")
+	b.sees("nav .count", "2")
+	b.click(fmt.Sprintf(".advice:has([href$=%s]) [name=deny]", second))
+	b.sees("#past", "denied")
+	b.visit("jobs/" + first)
+	b.sees(".advice", "to oslo")
+	b.click(".advice [name=accept]")
+	b.sees("#timeline .band", "oslo")
+	b.await(`!document.querySelector("nav .count")`)
+	for job, want := range map[string]advice.State{first: advice.Used, second: advice.Denied} {
+		if all := grid.JSON[[]api.Advice](lyon, "advice", job); !slices.ContainsFunc(all, func(a api.Advice) bool { return a.State == want }) {
+			t.Errorf("%s has no advice that is %s: %+v", job, want, all)
+		}
+	}
+
+	eval[bool](b, "(window.confirm = () => true)()")
+	b.click("#cancel")
+	b.sees("#state", "cancelled")
+	b.visit("jobs/" + second)
+	b.click("#replan")
+	b.click("[data-plan~=fastest] circle:last-of-type")
+	b.click("#follow")
+	b.sees("#timeline .band", "oslo")
 }

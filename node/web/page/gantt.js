@@ -2,7 +2,7 @@
 import { h, s } from "./dom.js";
 import { get } from "./node.js";
 import { axis, card, empty, grid, heading, jobLink, legend, muted, rules, scale, site, table, tabs, ticks, timeTicks } from "./parts.js";
-import { count, duration, number, sentence } from "./words.js";
+import { clock, count, duration, number, sentence } from "./words.js";
 
 const windows = [["fit", "Fit"], ["600", "10m"], ["3600", "1h"], ["28800", "8h"], ["172800", "2d"]];
 
@@ -14,6 +14,9 @@ function describe(b) {
   const when = b.waiting ? (b.from_s > 0 ? `expected in ${duration(b.from_s)}` : "about to start") : "running";
   return `${what}, ${when}, ${b.endless ? "with no known end" : `ending in ${duration(b.to_s)}`}`;
 }
+
+const nowLine = (x) => s("line", { class: "now", x1: x(0), x2: x(0), y1: -4, y2: "100%" });
+const relative = (v) => (v ? (v < 0 ? "−" : "+") + duration(Math.abs(v)) : "now");
 
 function chart({ name, cpus, blocks }, before, ahead) {
   const x = scale(-before, ahead), width = scale(0, before + ahead), times = timeTicks(-before, ahead);
@@ -30,8 +33,29 @@ function chart({ name, cpus, blocks }, before, ahead) {
     s("svg", { class: "plot", height, role: "img", "aria-label": `The ${count(cpus, "core")} of ${name} over time` },
       rules(times, x),
       ticks(0, cpus, 5).filter(Number.isInteger).map((v) => s("text", { class: "side", x: -8, y: height - v * pitch }, number(v))),
-      blocks.map(block), s("line", { class: "now", x1: x(0), x2: x(0), y1: -4, y2: "100%" })),
-    axis(times, x, (v) => (v ? (v < 0 ? "−" : "+") + duration(Math.abs(v)) : "now")));
+      blocks.map(block), nowLine(x)),
+    axis(times, x, relative));
+}
+
+// booked returns the reservations of this site's cores, with their times counted from now.
+function booked(reservations, now) {
+  const from = (time) => (new Date(time) - new Date(now)) / 1000;
+  return reservations.filter((r) => r.start && r.state !== "ended").flatMap((r) =>
+    r.parts.filter((part) => part.site === grid.node.name).map(({ cpus }) => ({ ...r, cpus, from_s: from(r.start), to_s: from(r.end) })));
+}
+
+// A reservation names no cores and no partition, so each has a row of its own on the same axis.
+function reservationChart(reservations, before, ahead) {
+  const x = scale(-before, ahead), width = scale(0, before + ahead), times = timeTicks(-before, ahead), pitch = 44;
+  return h("div", { class: "chart", id: "reservations" }, h("small", { class: "unit" }, "Reservations"),
+    s("svg", { class: "plot", height: reservations.length * pitch, role: "img", "aria-label": "The reservations over time" }, rules(times, x),
+      reservations.map((r, i) => {
+        const from = Math.min(Math.max(r.from_s, -before), ahead), to = Math.min(Math.max(r.to_s, from), ahead);
+        return s("svg", { class: "block reserved" + (r.state === "active" ? "" : " waiting"), y: i * pitch, height: pitch },
+          s("text", { x: x(0), dx: 7, y: 9 }, `${r.id}: ${count(r.cpus, "core")}`, s("tspan", { dx: 6 }, `${r.state}, ${clock(r.start)} to ${clock(r.end)}`)),
+          s("rect", { x: x(from), width: width(to - from), y: 19, height: 20, rx: 4 }));
+      }), nowLine(x)),
+    axis(times, x, relative));
 }
 
 const columns = [
@@ -44,7 +68,7 @@ const columns = [
 ];
 
 export function ganttPage(frame) {
-  let gantt, span = "fit";
+  let gantt, reservations, span = "fit";
   const choose = (value) => {
     span = value;
     frame.draw();
@@ -53,16 +77,20 @@ export function ganttPage(frame) {
     title: "Gantt",
     ticking: () => true,
     async load() {
+      // Only the operator sees all that the site has sold.
+      const listed = get("reservations?sold=" + !grid.node?.user).catch(() => []);
       gantt = await get("gantt");
+      reservations = booked(await listed, gantt.now);
     },
     draw() {
       const partitions = gantt.partitions.filter((p) => p.cpus > 0), blocks = partitions.flatMap((p) => p.blocks), has = (kind) => blocks.some((b) => b.kind === kind);
       const known = blocks.filter((b) => !b.endless), tasks = known.filter((b) => b.kind === "tasks");
-      const ahead = +span || Math.max(...(tasks.length ? tasks : known).map((b) => b.to_s * 1.08), 30);
+      const ahead = +span || Math.max(...[...(tasks.length ? tasks : known), ...reservations].map((b) => b.to_s * 1.08), 30);
       return [
         heading("Gantt chart of " + grid.node.name, tabs(windows, span, choose)),
         card("gantt", "", [], partitions.length === 0 ? empty(grid.node.lrm === "none" ? "This site only submits, and runs nothing." : "The batch system has not answered yet.") : [
           partitions.map((p) => chart(p, ahead / 8, ahead)),
+          reservations.length > 0 && reservationChart(reservations, ahead / 8, ahead),
           h("div", { class: "foot row" },
             h("span", {}, "What waits is booked in order of arrival, so its times are a forecast.", gantt.omitted > 0 && ` ${number(gantt.omitted)} more are left out.`),
             legend(["hue0", "running"], ["hue0 waiting", "waiting"], has("allocation") && ["allocation", "Souk's allocations"], has("other") && ["other", "other jobs"]))]),

@@ -3,7 +3,7 @@ import { h } from "./dom.js";
 import { graph } from "./graph.js";
 import { get, jobPath, list, send } from "./node.js";
 import { output } from "./output.js";
-import { badge, button, card, empty, ended, figures, heading, legend, muted, note, progress, site, states, table, tabs, total } from "./parts.js";
+import { badge, button, card, empty, ended, figures, heading, legend, muted, note, progress, remarks, site, states, table, tabs, total } from "./parts.js";
 import { bidsCard, plansCard, usualPlan, wishFor } from "./quote.js";
 import { timeline } from "./timeline.js";
 import { between, clock, credits, duration, number, sentence } from "./words.js";
@@ -43,7 +43,7 @@ function tasks(frame, job, out) {
     get step() { return step; },
     chooseStep,
     async load() {
-      rows = await list(`${jobPath(step ? `${job}.${step}` : job)}/tasks?from=${starts.at(-1)}&limit=${pageSize + 1}&state=${state}`);
+      rows = await list(`${jobPath(step ? `${job}.${step}` : job)}/tasks?from=${starts.at(-1)}&count=${pageSize + 1}&state=${state}`);
     },
     draw: (counts) => card("tasks", step ? "Tasks of " + step : "Tasks",
       [step && button("All steps", () => chooseStep(""), { class: "quiet" }),
@@ -88,7 +88,7 @@ function replanning(frame, job) {
 
 export function jobPage(frame, id) {
   const path = jobPath(id), out = output(frame, id), rows = tasks(frame, id, out), replan = replanning(frame, id);
-  let status, why, times, steps, advice, surveyed;
+  let status, why, times, steps, surveyed;
 
   // These read every task, so they keep a pace of their own, and the rest of the page does not wait for them.
   const survey = frame.loader(async () => {
@@ -114,21 +114,20 @@ export function jobPage(frame, id) {
 
   return {
     title: id,
-    follows: (event) => [event.job?.job, event.advice?.job].includes(status?.job ?? id),
+    follows: (event) => event.job?.job === (status?.job ?? id),
     ticking: () => status && !ended(status.state),
     async load() {
       status = await get(path);
       survey();
-      [why, advice] = await Promise.all([
-        get(path + "/explanation"), ended(status.state) ? [] : get("advice?job=" + encodeURIComponent(status.job)).catch(() => []), rows.load(), out.load(status.counts)]);
+      [why] = await Promise.all([get(path + "/explanation"), rows.load(), out.load(status.counts)]);
     },
     draw() {
       const { counts } = status;
       return [
         heading([h("span", { class: "id" }, status.job), " ", h("span", { class: "name", id: "name" }, status.name), " ", h("span", { id: "state" }, badge(status.state))], tools(status)),
         h("div", { class: "notes" },
-          note(status.asks ? "warn" : "info", status.waits && "it waits: " + status.waits), note("warn", status.remark),
-          advice.filter((a) => a.state === "proposed").map((a) => adviceCard(frame, a)), replan.draw(status)),
+          note(status.asks ? "warn" : "info", status.waits && "it waits: " + status.waits), [status.remark, ...(remarks.get(id) ?? [])].map((remark) => note("warn", remark)),
+          (status.proposals ?? []).map((a) => adviceCard(frame, a)), replan.draw(status)),
         figures(
           ["Tasks done", number(counts.done), "of " + number(total(counts))],
           ["Cost in credits", credits(status.cost), status.budget != null && "of " + credits(status.budget)],

@@ -11,7 +11,7 @@ const filters = {
 
 const columns = [
   ["Job", (j) => [jobLink(j.job), " ", h("span", { class: "name" }, j.name), j.user && h("small", {}, j.user)], "lead"],
-  ["State", (j) => (j.asks ? badge("proposed", "needs you") : badge(j.state)), "corner"],
+  ["State", (j) => (j.asks || j.proposals ? badge("proposed", "needs you") : badge(j.state)), "corner"],
   ["Progress", (j) => [progress(j.counts), h("small", {}, `${number(j.counts.done)} of ${number(total(j.counts))} done`,
     j.counts.failed > 0 && ` · ${number(j.counts.failed)} failed`, j.eta_s != null && ` · about ${duration(j.eta_s)} left`)], "wide"],
   ["Cost", (j) => credits(j.cost), "num"],

@@ -6,7 +6,8 @@ import { h, patch } from "./dom.js";
 import { events, setKey } from "./node.js";
 import { paced, pause } from "./pace.js";
 import { button, card, empty, grid, note } from "./parts.js";
-import { advicePage, waiting } from "./advice.js";
+import { sum } from "./words.js";
+import { advicePage } from "./advice.js";
 import { ganttPage } from "./gantt.js";
 import { jobPage } from "./job.js";
 import { jobsPage } from "./jobs.js";
@@ -24,6 +25,10 @@ const pages = new Map([
   ["policy", ["Policy", policyPage]],
   ["ledger", ["Ledger", ledgerPage]],
 ]);
+
+// waiting counts, by job, the advice that waits for an answer.
+const waiting = new Map();
+const proposed = () => sum([...waiting.values()]);
 
 let link = "connecting", frame, stream;
 
@@ -107,7 +112,7 @@ function draw() {
     h("header", {},
       h("a", { class: "brand", href: "#/sites" }, h("img", { src: "icon.svg", alt: "" }), "Souk"),
       h("nav", {}, open && [...pages].map(([section, [title]]) => h("a", { href: "#/" + section, "aria-current": section === frame.section && "page" },
-        title, section === "advice" && waiting.size > 0 && h("span", { class: "count" }, waiting.size)))),
+        title, section === "advice" && waiting.size > 0 && h("span", { class: "count" }, proposed())))),
       h("span", { class: "link " + link }, node && h("b", {}, (node.user ? node.user + " at " : "") + node.name), h("span", { id: "link" }, link))),
     open ? content() : locked()));
 }
@@ -120,16 +125,18 @@ async function listen() {
     let fresh = true, next = "away";
     try {
       for await (const burst of events(signal)) {
+        const before = proposed();
         if (fresh) {
           waiting.clear();
           frame.faults.delete(listen);
         }
         for (const event of burst) {
           Object.assign(grid, event.node && { node: event.node }, event.peers && { peers: event.peers });
-          if (event.advice) waiting[event.advice.state === "proposed" ? "add" : "delete"](event.advice.id);
+          if (event.job?.proposals) waiting.set(event.job.job, event.job.proposals.length);
+          else waiting.delete(event.job?.job);
         }
         if (fresh || burst.some((event) => frame.page.follows?.(event))) frame.refresh();
-        if (fresh || burst.some((event) => !event.job)) {
+        if (fresh || proposed() !== before || burst.some((event) => !event.job)) {
           [link, fresh] = ["live", false];
           draw();
         }

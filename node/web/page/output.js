@@ -39,7 +39,7 @@ export function output(frame, job) {
     // Until the user picks a task, it shows the first that failed, or else the first.
     async load({ failed }) {
       const asked = stream, which = number == null ? `state=${failed ? "failed" : ""}` : `from=${number}`;
-      const [now] = await list(`${jobPath(job)}/tasks?${which}&limit=1&outputs=true`);
+      const [now] = await list(`${jobPath(job)}/tasks?${which}&count=1&outputs=true`);
       if (!now) return;
       number ??= now.number;
       const key = [now.number, now.attempt, asked, ended(now.state), now.ended].join();

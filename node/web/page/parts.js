@@ -5,6 +5,9 @@ import { number, sentence, sum } from "./words.js";
 // grid is what the event stream last said.
 export const grid = { node: null, peers: [] };
 
+// remarks has what the node said of each job that was submitted from this tab.
+export const remarks = new Map();
+
 const hues = 8;
 
 function hueOf(name) {

@@ -3,7 +3,7 @@ import { h, s } from "./dom.js";
 import { axis, badge, card, empty, hue, meter, muted, note, rules, scale, shares, site, table, ticks, timeTicks } from "./parts.js";
 import { credits, duration, number, sum } from "./words.js";
 
-export const usualPlan = (quote) => Math.max(quote.plans.findIndex((p) => p.names.includes("balanced")), 0);
+export const usualPlan = (quote, name = "balanced") => Math.max(quote.plans.findIndex((p) => p.names.includes(name)), 0);
 
 // wishFor holds the node to the cost that the user saw, since rows move as bids change. A beaten plan has only its name.
 export function wishFor(quote, row) {
@@ -65,7 +65,7 @@ export function plansCard(quote, picked, pick, action) {
 }
 
 const bidColumns = [
-  ["Site", (b) => [site(b.site), b.subcontracted && h("small", {}, "subcontracted")], "lead"],
+  ["Site", (b) => [site(b.site), h("small", {}, [b.subcontracted && "subcontracted", b.deadline && "deadline " + b.deadline].filter(Boolean).join(" · "))], "lead"],
   ["Slots", (b) => number(b.slots), "num"],
   ["Starts", (b) => (b.start_in_s >= 0.05 ? "in " + duration(b.start_in_s) : "now"), "num"],
   ["Task time", (b) => duration(b.task_s) + (b.guessed ? "?" : ""), "num"],

@@ -1,6 +1,6 @@
 import { h } from "./dom.js";
 import { get, send, upload } from "./node.js";
-import { button, card, heading, muted, note } from "./parts.js";
+import { button, card, heading, muted, note, remarks } from "./parts.js";
 import { bidsCard, plansCard, usualPlan, wishFor } from "./quote.js";
 import { bytes } from "./words.js";
 
@@ -61,14 +61,15 @@ export function submitPage(frame) {
     const reading = await send("POST", "specs", { name: form.name, text: form.text, files, options: settings, now: localTime() });
     const quote = await send("POST", "quotes", reading.spec);
     if (asked !== edits) return;
-    offer = { ...reading, quote, picked: usualPlan(quote) };
+    offer = { ...reading, quote, picked: usualPlan(quote, reading.spec.plan) };
     frame.draw();
     document.getElementById("plans")?.scrollIntoView({ block: "nearest" });
   }
 
   async function submit() {
-    const { job } = await send("POST", "jobs", { ...offer.spec, ...wishFor(offer.quote, offer.picked) });
-    location.hash = "#/jobs/" + encodeURIComponent(job);
+    const sent = await send("POST", "jobs", { ...offer.spec, ...wishFor(offer.quote, offer.picked) });
+    remarks.set(sent.job, sent.remarks);
+    location.hash = "#/jobs/" + encodeURIComponent(sent.job);
   }
 
   const picker = (text, name, take, multiple) => h("label", { class: "button" }, text, h("input", { type: "file", class: "hidden", name, multiple, onchange: chosen(take) }));

@@ -4,7 +4,7 @@ export const number = (n) => n.toLocaleString("en");
 export const count = (n, noun) => `${number(n)} ${noun}${n === 1 ? "" : "s"}`;
 export const credits = (n) => n.toLocaleString("en", Math.abs(n) < 1 ? { maximumSignificantDigits: 3 } : { maximumFractionDigits: 2 });
 export const exactly = (n) => n.toLocaleString("en", { maximumFractionDigits: 6 });
-export const percent = (share) => `${+(share * 100).toFixed(1)}%`;
+export const percent = (share) => `${+(share * 100).toFixed(2)}%`;
 export const sum = (values) => values.reduce((a, b) => a + b, 0);
 export const sentence = (text) => (/^[a-z]+ /.test(text) ? text[0].toUpperCase() + text.slice(1) : text);
 
