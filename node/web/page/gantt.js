@@ -24,10 +24,14 @@ function chart({ name, cpus, blocks }, before, ahead) {
   const block = (b) => {
     const from = Math.max(b.from_s, -before), to = b.endless ? ahead : Math.min(b.to_s, ahead), tall = b.cpus * pitch;
     const kind = b.job ? "hue" + (b.job.replace(/.*-/, "") % 8) : b.kind;
-    // A nested svg cuts the label off at the block's edge.
+    // Of the pieces of one booking the tallest has the label, or as much of it as there is room for.
+    const pieces = b.job ? blocks.filter((other) => other.job === b.job && other.from_s === b.from_s && other.to_s === b.to_s) : [];
+    const room = (((to - Math.max(from, 0)) / (before + ahead)) * (Math.min(innerWidth, 1160) - 120) - 8) / 7.5;
+    const named = tall >= 18 && pieces.sort((p, q) => q.cpus - p.cpus)[0] === b && room > b.job.length;
+    const detail = named && `${number(b.tasks)} ${b.waiting ? "waiting" : "running"}`;
     return to > from && s("svg", { class: `block ${kind}` + (b.waiting ? " waiting" : ""), x: x(from), width: width(to - from), y: height - b.core * pitch - tall, height: tall },
       s("rect", { width: "100%", height: "100%", rx: tall > 8 ? 4 : 0 }, s("title", {}, describe(b))),
-      tall >= 18 && b.job && s("text", { x: scale(from, to)(Math.max(from, 0)), dx: 7, y: Math.min(tall / 2, 14) }, b.job, s("tspan", { dx: 6 }, `${number(b.tasks)} ${b.waiting ? "waiting" : "running"}`)));
+      named && s("text", { x: scale(from, to)(Math.max(from, 0)), dx: 7, y: Math.min(tall / 2, 14) }, b.job, room > b.job.length + detail.length && s("tspan", { dx: 6 }, detail)));
   };
   return h("div", { class: "chart" }, h("small", { class: "unit" }, grid.node.lrm === "local" ? "Cores" : `Cores of the partition ${name}`),
     s("svg", { class: "plot", height, role: "img", "aria-label": `The ${count(cpus, "core")} of ${name} over time` },
