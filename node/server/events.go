@@ -58,13 +58,13 @@ func (s *Server) events(w http.ResponseWriter, r *http.Request) error {
 		if err != nil && spoke.IsZero() {
 			return err
 		} else if err != nil {
-			return nil //nolint:nilerr // The reader connects again, and is told then.
+			return nil // The reader connects again, and is told then.
 		}
 		if len(events) > 0 || time.Since(spoke) > quietFor {
 			spoke = time.Now()
 			_ = out.SetWriteDeadline(spoke.Add(stuckFor))
 			if _, err := w.Write(frames(events)); err != nil || out.Flush() != nil {
-				return nil //nolint:nilerr // The reader has gone.
+				return nil // The reader has gone.
 			}
 		}
 		select {

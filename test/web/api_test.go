@@ -6,11 +6,9 @@ import (
 	"bufio"
 	"bytes"
 	"encoding/json"
-	"errors"
 	"io"
 	"net/http"
 	"os"
-	"path/filepath"
 	"strings"
 	"testing"
 
@@ -25,7 +23,7 @@ func call[T any](t *testing.T, way api.Web, request string, body T) (status int,
 	text, _ := json.Marshal(body)
 	r, _ := http.NewRequest(method, "http://"+way.Listen+path, bytes.NewReader(text))
 	r.Header.Set("Authorization", "Bearer "+way.Key)
-	resp, err := (&http.Client{Timeout: grid.Patience}).Do(r) //nolint:bodyclose // The cleanup does.
+	resp, err := (&http.Client{Timeout: grid.Patience}).Do(r)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -80,9 +78,7 @@ func TestAPI(t *testing.T) {
 
 	lyon.Try("web", "--listen", "8700").Says(t, 2, "HOST:PORT")
 	lyon.Souk("web", "--off")
-	for lines.Scan() { //nolint:revive // The stream ends with the key.
-	}
-	if errors.Is(lines.Err(), os.ErrDeadlineExceeded) || strings.Contains(lyon.Read(filepath.Join("lyon", "web.json")), way.Key) {
-		t.Errorf("the stream or the key outlived --off: %v", lines.Err())
+	if _, err := io.Copy(io.Discard, stream); os.IsTimeout(err) || strings.Contains(lyon.Read("lyon/web.json"), way.Key) {
+		t.Errorf("the stream or the key outlived --off: %v", err)
 	}
 }
