@@ -71,7 +71,7 @@ func findProposal(t engine.Turn, id string) (p proposal, waits bool) {
 
 func (s *Server) ask(t engine.Turn, out *negotiation.Batch, id string) {
 	if p, waits := findProposal(t, id); waits {
-		s.Outbox.Ask(t.Now, out, p.wanted, p.status, p.question, "")
+		s.Outbox.Ask(t.Now, out, p.wanted, p.status, p.question, s.Dashboard.PublicURL())
 	}
 }
 

@@ -27,6 +27,8 @@ var glossary = map[string]struct{ kind, meaning string }{
 	"limit":    {huma.TypeInteger, "The most to list; 100 by default."},
 	"wait":     {huma.TypeNumber, "The most seconds to wait for the end."},
 	"from":     {huma.TypeInteger, "The number of the first task, from 0."},
+	"count":    {huma.TypeInteger, "The most tasks to list; all by default."},
+	"state":    {huma.TypeString, "List only the tasks in this state."},
 	"outputs":  {huma.TypeBoolean, "Include each task's output and files."},
 	"eventful": {huma.TypeBoolean, "Leave out tasks that are done and left no output and no file."},
 	"prefix":   {huma.TypeBoolean, "Stop after the first task that has not ended."},

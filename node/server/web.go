@@ -7,12 +7,13 @@ import (
 	"slices"
 
 	"github.com/souk/souk/node/api"
+	"github.com/souk/souk/node/notify"
 	"github.com/souk/souk/node/web"
 )
 
 func (s *Server) newDashboard() *web.Dashboard {
 	routes := s.forwarding()
-	return web.New(web.Config{Home: s.Home, Log: s.Log, API: func(account string) http.Handler {
+	dashboard := web.New(web.Config{Home: s.Home, Log: s.Log, API: func(account string) http.Handler {
 		if account != web.Operator && !slices.Contains(slices.Collect(maps.Values(s.Users)), account) {
 			return nil
 		}
@@ -20,6 +21,8 @@ func (s *Server) newDashboard() *web.Dashboard {
 			routes.ServeHTTP(w, r.WithContext(context.WithValue(r.Context(), userKey{}, account)))
 		})
 	}})
+	dashboard.Mount(notify.PagesPath, notify.Pages(s))
+	return dashboard
 }
 
 func (s *Server) webOn(r *http.Request) (api.Web, error) {

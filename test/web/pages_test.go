@@ -3,9 +3,13 @@
 package web
 
 import (
+	"encoding/json"
 	"fmt"
+	"net/http"
+	"net/http/httptest"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"testing"
 
 	"github.com/chromedp/chromedp"
@@ -55,7 +59,9 @@ func TestPages(t *testing.T) {
 	b.sees("#state", "running")
 	b.sees("#output pre", markup)
 	b.visit("gantt")
-	b.sees("#gantt .block.waiting", "3 waiting")
+	b.sees("#gantt .block.waiting", "lyon-1: 3 tasks")
+	lyon.Souk("reserve", "-M", "lyon", "--time", "1h", "--at", "48h")
+	b.sees("#reservations", "lyon-r1: 1 core")
 
 	// The page outlasts its node, and sees the job end with no reload.
 	b.visit("jobs/lyon-1")
@@ -122,26 +128,42 @@ func TestPages(t *testing.T) {
 func TestAdvice(t *testing.T) {
 	t.Parallel()
 	b := newTab(t)
-	lyon := grid.Up(t, "lyon", "--lrm", "local", "--cpus", "1", "--price", "1")
-	submit := func() string {
-		return lyon.Souk("submit", "-a", "1-8", "--estimate", "1h", "--", "sh", "-c", held(lyon.Dir+"/go"))
+	var link atomic.Pointer[string]
+	hook := httptest.NewServer(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
+		if n := (api.Notice{}); json.NewDecoder(r.Body).Decode(&n) == nil && n.AnswerURL != "" {
+			link.Store(&n.AnswerURL)
+		}
+	}))
+	t.Cleanup(hook.Close)
+	lyon := grid.New(t, "lyon")
+	lyon.Write("lyon/souk.yaml", "notify: {webhook: '"+hook.URL+"'}\n")
+	lyon.Up("--lrm", "local", "--cpus", "1", "--price", "1", "--listen", "127.0.0.1:0")
+	submit := func(notices string) string {
+		return lyon.Souk("submit", "--notify", notices, "-a", "1-8", "--estimate", "1h", "--", "sh", "-c", held(lyon.Dir+"/go"))
 	}
-	first, second := submit(), submit()
-	b.open(lyon.Souk("web"))
+	first, second, third := submit("none"), submit("none"), submit("advice")
+	b.open(lyon.Souk("web", "--url", "http://"+grid.JSON[api.Web](lyon, "web").Listen))
 	b.visit("advice")
 	b.sees("#none", "Nothing waits")
 
 	// A dearer site is used only with the user's consent.
 	lyon.Invite("oslo", "--lrm", "local", "--cpus", "8", "--price", "1.5")
-	b.sees("nav .count", "2")
+	b.sees("nav .count", "3")
 	b.click(fmt.Sprintf(".advice:has([href$=%s]) [name=deny]", second))
 	b.sees("#past", "denied")
 	b.visit("jobs/" + first)
 	b.sees(".advice", "to oslo")
 	b.click(".advice [name=accept]")
 	b.sees("#timeline .band", "oslo")
-	b.await(`!document.querySelector("nav .count")`)
-	for job, want := range map[string]advice.State{first: advice.Used, second: advice.Denied} {
+	b.sees("nav .count", "1")
+
+	// The link in a notice is served on the same port.
+	grid.Await(t, "a notice", func() bool { return link.Load() != nil })
+	b.open(*link.Load())
+	b.do(chromedp.Click(chromedp.CSS("[value=deny]")), chromedp.WaitNotPresent(chromedp.CSS("form")))
+	b.open(lyon.Souk("web"))
+	b.visit("jobs/" + first)
+	for job, want := range map[string]advice.State{first: advice.Used, second: advice.Denied, third: advice.Denied} {
 		if all := grid.JSON[[]api.Advice](lyon, "advice", job); !slices.ContainsFunc(all, func(a api.Advice) bool { return a.State == want }) {
 			t.Errorf("%s has no advice that is %s: %+v", job, want, all)
 		}

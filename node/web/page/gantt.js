@@ -42,10 +42,10 @@ function chart({ name, cpus, blocks }, before, ahead) {
 }
 
 // booked returns the reservations of this site's cores, with their times counted from now.
-function booked(reservations, now) {
+function booked(reservations, here, now) {
   const from = (time) => (new Date(time) - new Date(now)) / 1000;
   return reservations.filter((r) => r.start && r.state !== "ended").flatMap((r) =>
-    r.parts.filter((part) => part.site === grid.node.name).map(({ cpus }) => ({ ...r, cpus, from_s: from(r.start), to_s: from(r.end) })));
+    r.parts.filter((part) => part.site === here).map(({ cpus }) => ({ ...r, cpus, from_s: from(r.start), to_s: from(r.end) })));
 }
 
 // A reservation names no cores and no partition, so each has a row of its own on the same axis.
@@ -82,9 +82,8 @@ export function ganttPage(frame) {
     ticking: () => true,
     async load() {
       // Only the operator sees all that the site has sold.
-      const listed = get("reservations?sold=" + !grid.node?.user).catch(() => []);
-      gantt = await get("gantt");
-      reservations = booked(await listed, gantt.now);
+      const node = grid.node ?? (await get("node")), [now, listed] = await Promise.all([get("gantt"), get("reservations?sold=" + !node.user)]);
+      [gantt, reservations] = [now, booked(listed, node.name, now.now)];
     },
     draw() {
       const partitions = gantt.partitions.filter((p) => p.cpus > 0), blocks = partitions.flatMap((p) => p.blocks), has = (kind) => blocks.some((b) => b.kind === kind);
