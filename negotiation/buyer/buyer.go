@@ -80,6 +80,9 @@ type Buyer struct {
 
 	// due is the jobs that want a round of bids, and urgent those among them with tasks to place.
 	due, urgent negotiation.Dirty[*Job]
+	// paced is how far ahead the rounds that were not urgent have used up their share of time.
+	paced time.Time
+	pacer negotiation.Alarm
 	// unfunded is the jobs whose money may need sharing out afresh.
 	changed, unfunded negotiation.Dirty[*Job]
 	// stirred is the workflows in which something may have become possible.
@@ -94,6 +97,7 @@ func Open(desk *partner.Desk, health *health.Health, lostAfter time.Duration, re
 		rounds: map[int64]*round{}, lag: map[string]time.Duration{}, lostAfter: lostAfter,
 		stuck: map[string]map[uint64]*Job{}, away: map[string]absence{}, appeared: map[string]novelty{}, health: health, records: records,
 	}
+	b.pacer.Ring = func(time.Time) {}
 	if _, err = negotiation.Get(records, countKey, &b.submitted); err != nil {
 		return nil, err
 	}
@@ -192,6 +196,22 @@ func (b *Buyer) Pending() bool {
 // to the same few free slots.
 const maxRounds = 16
 
+// Rounds for jobs that have their places come roundGap apart on average, or thousands of waiting jobs would keep the
+// sellers from running them.
+const roundGap = 10 * time.Millisecond
+
+// mayReview reports whether such a round may open now, and otherwise sees to a look when one may.
+func (b *Buyer) mayReview(now time.Time) bool {
+	if b.due.Len() == 0 {
+		return false
+	}
+	from := b.paced.Add(-maxRounds * roundGap)
+	if from.After(now) {
+		b.Clock.SetBy(&b.pacer, b.paced)
+	}
+	return !from.After(now)
+}
+
 // Settle moves workflows on, shares out budgets, and makes the batch urgent if a job is due to ask for bids.
 func (b *Buyer) Settle(now time.Time) {
 	for j := range b.stirred.Drain {
@@ -199,7 +219,7 @@ func (b *Buyer) Settle(now time.Time) {
 	}
 	b.settleBookings(now)
 	b.fundAll()
-	b.Out.Urgent = b.Out.Urgent || b.urgent.Len()+b.due.Len() > 0 && len(b.rounds) < maxRounds
+	b.Out.Urgent = b.Out.Urgent || len(b.rounds) < maxRounds && (b.urgent.Len() > 0 || b.mayReview(now))
 }
 
 // Flush ends a batch: it adds the records of all that changed and the orders that tell sellers so, and then the
@@ -208,10 +228,13 @@ func (b *Buyer) Flush(now time.Time) {
 	for c := range b.news.Drain {
 		b.order(now, c)
 	}
-	for _, line := range []*negotiation.Dirty[*Job]{&b.urgent, &b.due} {
-		for len(b.rounds) < maxRounds && line.Len() > 0 {
-			j, _ := line.Pop()
-			b.reconsider(now, j)
+	for len(b.rounds) < maxRounds && (b.urgent.Len() > 0 || b.mayReview(now)) {
+		j, urgent := b.urgent.Pop()
+		if !urgent {
+			j, _ = b.due.Pop()
+		}
+		if b.reconsider(now, j); !urgent && j.round != nil {
+			b.paced = later(b.paced, now).Add(roundGap)
 		}
 	}
 	b.lessons.store(&b.Out)

@@ -19,7 +19,12 @@ func (d *Demand) weight() int {
 	if !d.Eager || d.TaskTime >= Horizon || d.Class.bestEffort() {
 		return whole
 	}
-	return max(int(whole*d.TaskTime/Horizon), 1)
+	least := 1
+	if d.Lone {
+		// Each is a lease of its own, and its time is only that of earlier jobs.
+		least = whole / 16
+	}
+	return max(int(whole*d.TaskTime/Horizon), least)
 }
 
 // weight is that of all a load's tasks. One that has outlasted the horizon is long, whatever the others took.

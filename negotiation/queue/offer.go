@@ -120,7 +120,7 @@ func backlog(d *Demand, demands []*Demand, pilots []*Pilot) float64 {
 		case other.Class.rank() > d.Class.rank():
 			sum += work(other, other.Held+leased[other])
 		case other.Class.rank() == d.Class.rank():
-			sum += min(work(other, other.Held+leased[other]), share)
+			sum += min(work(other, other.Held+leased[other]), share*float64(max(other.Jobs, 1)))
 		}
 	}
 	return sum

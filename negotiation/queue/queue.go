@@ -51,6 +51,10 @@ type Rules struct {
 type Demand struct {
 	// Job is the same for all contracts of one job.
 	Job string
+	// Jobs, if set, is how many jobs it stands for. Such a demand only delays others.
+	Jobs int
+	// Lone is set if the job has one task.
+	Lone bool
 	// User is the same for all jobs of one person at one node.
 	User string
 	Need job.Resources

@@ -22,12 +22,12 @@ const priceHolds = time.Hour
 // Offer answers a request with the site's own slots.
 func (s *Seller) Offer(now time.Time, buyer string, r *negotiation.Request, found negotiation.Findings) (o negotiation.Offer) {
 	d := &queue.Demand{Job: r.Origin.Key(), User: r.Origin.Submitter(), Need: r.Step.Need, Held: r.Tasks, Forecast: r.Forecast, Since: now.Add(-r.Age)}
-	demands, pilots := s.demands(), s.pilots()
+	demands, pilots := s.waiting(s.demands(), d), s.pilots()
 	var ours []*queue.Demand
 	var pace pace
 	owed, transfer := 0, s.Transfer(buyer, r.Bytes-found.Cached)
-	for _, c := range s.line {
-		if c.terms.Origin.Job == r.Origin.Job && c.demand.Job == d.Job && c.Buyer == buyer {
+	for _, c := range s.ofJob[d.Job] {
+		if c.Buyer == buyer {
 			ours, owed, transfer = append(ours, &c.demand), owed+c.Owed, 0
 			if c.terms.Step.Name == r.Step.Name {
 				pace = pace.plus(c.pace(now))
@@ -98,9 +98,8 @@ func (s *Seller) consider(now time.Time, buyer string, o *negotiation.Origin, pa
 		return sale, refusal
 	}
 	// A job that has tasks here keeps its terms. Otherwise its own load would raise its price and drive it away.
-	job := o.Key()
-	for _, c := range s.line {
-		if c.terms.Origin.Job == o.Job && c.demand.Job == job && c.Buyer == buyer && c.open() > 0 && c.demand.Class != nil && c.demand.Class.Billed == sale.class.Billed &&
+	for _, c := range s.ofJob[o.Key()] {
+		if c.Buyer == buyer && c.open() > 0 && c.demand.Class != nil && c.demand.Class.Billed == sale.class.Billed &&
 			c.demand.Need == sale.class.Need && now.Sub(c.Priced) < priceHolds {
 			sale.price, sale.rate, sale.priced = c.Price, c.terms.Rate, c.Priced
 			return sale, nil

@@ -81,6 +81,8 @@ type contract struct {
 	terms  negotiation.Terms
 	demand queue.Demand
 	leases []*lease
+	// waitlist is set while it is not in line.
+	waitlist *waitlist
 	// entries are those that the buyer has not received, and draft is the one still being written.
 	entries []negotiation.Entry
 	draft   negotiation.Entry
@@ -116,6 +118,7 @@ func (s *Seller) add(c *contract) {
 	}
 	c.refetch.Ring = func(time.Time) { s.fetch(c) }
 	s.contracts[c.key], s.line = c, append(s.line, c)
+	s.ofJob[c.demand.Job] = append(s.ofJob[c.demand.Job], c)
 }
 
 // hesitation is how long, after a restart, tasks that may not run twice wait for the buyer to show whether the store is
@@ -277,6 +280,7 @@ func (c *contract) results() []blob.Ref {
 
 // touch notes that a contract has changed.
 func (s *Seller) touch(c *contract) {
+	s.wake(c)
 	s.changed.Add(c)
 	s.news.Add(c)
 	s.unsettled = true

@@ -19,7 +19,7 @@ func (s *Seller) Drain(on bool) {
 	}
 	negotiation.Put(&s.Out, drainKey, true)
 	s.standbys = nil
-	for _, c := range s.line {
+	for _, c := range s.all() {
 		s.decline(c, Drained)
 		for _, l := range c.leases {
 			if c.terms.Step.Checkpoint {
@@ -36,7 +36,7 @@ func (s *Seller) Draining() bool { return s.drained }
 
 // Remaining counts the tasks that agents still have: those that are being given up, and the others.
 func (s *Seller) Remaining() (leaving, finishing int) {
-	for _, c := range s.line {
+	for _, c := range s.all() {
 		for _, l := range c.leases {
 			n := l.Tasks.Intersect(c.Vacated).Len()
 			leaving, finishing = leaving+n, finishing+l.Tasks.Len()-n
@@ -55,7 +55,7 @@ func (s *Seller) trouble() string {
 
 // Undelivered counts the results and checkpoints that buyers have not confirmed.
 func (s *Seller) Undelivered() (n int) {
-	for _, c := range s.line {
+	for _, c := range s.all() {
 		n += len(c.draft.Results)
 		for i := range c.entries {
 			n += len(c.entries[i].Results) + len(c.entries[i].Checkpoints)

@@ -88,7 +88,8 @@ func (s *Seller) refresh(now time.Time) {
 			d.Forecast = nil
 		}
 		// If an agent dies, all that it was given may have started. That must be little where it cannot be run again.
-		timed := c.Ran.Attempts > 0 || step.Name != "" && c.terms.TaskTime > 0
+		d.Lone = step.Name == "" && step.Tasks() == 1
+		timed := c.Ran.Attempts > 0 || (step.Name != "" || d.Lone) && c.terms.TaskTime > 0
 		d.Eager = timed && c.trusted() && step.Repeatable() && (d.Class == nil || !d.Class.Own) && !shared
 		for _, l := range c.leases {
 			if l.Ahead && (shared || now.Sub(l.At) > 3*queue.Horizon) {

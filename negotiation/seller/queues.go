@@ -18,8 +18,8 @@ func (s *Seller) applicant(now time.Time, client *partner.Client, o *negotiation
 	}
 	// The last report may be older than the first view of the LRM.
 	a.Site.Load = s.Load()
-	for _, c := range s.line {
-		if t := &c.terms; c.Queue != "" && t.Origin.Job == o.Job && t.Step.Name == step.Name && c.Buyer == client.Site && c.demand.Job == o.Key() {
+	for _, c := range s.ofJob[o.Key()] {
+		if c.Queue != "" && c.terms.Step.Name == step.Name && c.Buyer == client.Site {
 			a.Queue = c.Queue
 		}
 	}

@@ -58,10 +58,13 @@ type Seller struct {
 	drained bool
 
 	contracts map[string]*contract
-	// line and allocations are oldest first.
+	// line and allocations are in order of arrival.
 	line        []*contract
 	allocations []*allocation
-	standbys    []*standby
+	// waitlists has the contracts that are not in line, and ofJob all of each job.
+	waitlists map[kind]*waitlist
+	ofJob     map[string][]*contract
+	standbys  []*standby
 	// These are the lists that the queue is shown, kept to be filled again.
 	shown struct {
 		demands []*queue.Demand
@@ -86,7 +89,7 @@ type Seller struct {
 func Open(now time.Time, desk *partner.Desk, config Config, records negotiation.Reader) (*Seller, error) {
 	s := &Seller{
 		Context: desk.Context, desk: desk, config: config, queue: queue.New(config.Rules, tagPrefix(desk.Epoch)), history: history{},
-		contracts: map[string]*contract{}, unsettled: true,
+		contracts: map[string]*contract{}, waitlists: map[kind]*waitlist{}, ofJob: map[string][]*contract{}, unsettled: true,
 	}
 	s.review.Ring = func(time.Time) { s.unsettled = true }
 	if _, err := negotiation.Get(records, countersKey, &s.counters); err != nil {
@@ -121,7 +124,7 @@ func (s *Seller) Outage(reason string) { s.queue.Outage, s.unsettled = reason, t
 
 // Reached repeats at once what a buyer that was out of reach has not confirmed.
 func (s *Seller) Reached(buyer string) {
-	for _, c := range s.line {
+	for _, c := range s.all() {
 		if c.Buyer == buyer {
 			c.sent, c.repeats = c.Received, 0
 			s.news.Add(c)
@@ -133,7 +136,7 @@ func (s *Seller) Reached(buyer string) {
 // MembersChanged stops the work of buyers that have left the grid.
 func (s *Seller) MembersChanged() {
 	s.dismissAll(s.estranged)
-	for _, c := range s.line {
+	for _, c := range s.all() {
 		if s.Gone(&c.Entry) {
 			s.disown(c)
 		}
@@ -149,8 +152,9 @@ func (s *Seller) Reconsider(owner string, terms bool) {
 	}
 	s.dismissAll(func(b *standby) bool { return s.Owners[b.buyer] == owner })
 	accounts := []string{s.desk.Agreements[owner].Terms.RunAs}
-	for _, c := range s.line {
+	for _, c := range s.all() {
 		if c.Entry.Owner == owner {
+			s.wake(c)
 			accounts, c.demand.Class = append(accounts, c.Entry.RunAs), nil
 			for _, l := range c.leases {
 				s.release(l)
@@ -166,7 +170,7 @@ func (s *Seller) Reconsider(owner string, terms bool) {
 
 // Load sums the site up for its report.
 func (s *Seller) Load() availability.Load {
-	load := s.queue.Load(s.demands(), s.pilots())
+	load := s.queue.Load(s.waiting(s.demands(), &queue.Demand{}), s.pilots())
 	load.Price = int64(s.config.Price)
 	load.FreeCPUs = s.unbooked(load.FreeCPUs)
 	load.Trouble = negotiation.Clip(cmp.Or(s.trouble(), load.Trouble))
@@ -176,7 +180,7 @@ func (s *Seller) Load() availability.Load {
 // Files lists the files that contracts still need.
 func (s *Seller) Files() []blob.Ref {
 	var refs []blob.Ref
-	for _, c := range s.line {
+	for _, c := range s.all() {
 		refs = append(refs, c.terms.Step.Files()...)
 		for _, in := range c.fed {
 			refs = append(refs, blob.Files(in.Content)...)
@@ -198,9 +202,16 @@ func (s *Seller) Shared(site string) (refs []blob.Ref) {
 
 // Settle runs the queue if anything has changed. It may make the batch urgent.
 func (s *Seller) Settle(now time.Time) {
-	if !s.unsettled {
-		return
+	if s.unsettled {
+		s.runQueue(now)
+		// Contracts that came into an empty line have not been seen to.
+		for s.ration() {
+			s.runQueue(now)
+		}
 	}
+}
+
+func (s *Seller) runQueue(now time.Time) {
 	s.unsettled = false
 	s.refresh(now)
 	s.serveBookings(now)
@@ -246,7 +257,7 @@ func (s *Seller) Flush(now time.Time) {
 }
 
 // Busy reports whether the site holds any contract.
-func (s *Seller) Busy() bool { return len(s.line) > 0 || s.Book.Busy() }
+func (s *Seller) Busy() bool { return len(s.contracts) > 0 || s.Book.Busy() }
 
 // Pending reports whether Flush has anything to add.
 func (s *Seller) Pending() bool { return s.changed.Len()+s.news.Len()+s.moved.Len() > 0 }
