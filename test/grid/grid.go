@@ -22,8 +22,20 @@ import (
 // Binary is the program under test, in a folder that every account can reach. Main sets it.
 var Binary string
 
-// Main builds Binary, and then runs a package's tests.
+var raced bool
+
+// Main builds Binary, and then runs a package's tests. With -race it skips them: the detector would not see into the
+// binary, and one that it does see into is too slow and large for most.
 func Main(m interface{ Run() int }) int {
+	if raced {
+		fmt.Println("skipped with -race; package test/mixed runs the binary under the detector")
+		return 0
+	}
+	return MainRaced(m)
+}
+
+// MainRaced is Main for tests that with -race run a binary built with it.
+func MainRaced(m interface{ Run() int }) int {
 	// Tests that start their own binary again, as in a namespace, build it once.
 	const built = "SOUK_TEST_BINARY"
 	if Binary = os.Getenv(built); Binary != "" {
@@ -33,7 +45,7 @@ func Main(m interface{ Run() int }) int {
 	if err == nil {
 		defer os.RemoveAll(dir)
 		Binary = filepath.Join(dir, "souk")
-		build := exec.Command("go", "build", "-o", Binary, "github.com/souk/souk/cmd/souk")
+		build := exec.Command("go", "build", fmt.Sprint("-race=", raced), "-o", Binary, "github.com/souk/souk/cmd/souk")
 		build.Stderr = os.Stderr
 		err = errors.Join(build.Run(), os.Chmod(dir, 0o755), os.Setenv(built, Binary))
 	}
