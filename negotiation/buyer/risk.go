@@ -43,7 +43,9 @@ func (b *Buyer) vet(now time.Time, r *round, a *Answer) {
 	if a.Refusal != nil {
 		return
 	}
-	switch in, announced := b.Reports[a.Site].DownIn(now); {
+	in, announced := b.Reports[a.Site].DownIn(now)
+	// A calendar has the downtime in it.
+	switch announced = announced && a.Calendar == nil; {
 	case announced && in == 0:
 		a.Refusal = negotiation.NotNow("it is down, as it announced")
 	case announced && !a.Guessed && !r.step.Checkpoint && a.Openings[0].In+a.TaskTime > in:

@@ -169,7 +169,7 @@ func (s *Seller) lease(now time.Time, c *contract, a *allocation, tasks int) {
 	a.Leases, a.Pilot.Used = append(a.Leases, l), true
 	s.tellLease(l)
 	s.audit(now, l)
-	if a.Pilot.Shape.Own {
+	if a.Pilot.Shape.Own && c.terms.Step.Booking.Reservation == "" {
 		s.retire(a)
 	}
 	s.changed.Add(c)
