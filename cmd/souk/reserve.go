@@ -18,8 +18,10 @@ import (
 
 // reserveHelp has the job flags that a reservation takes, with what they mean for one.
 var reserveHelp = map[string]string{
-	"cpus": "cores, at one site (default 1)", "components": "cores at several sites: a:16,b:8 or 16,8 or total:24",
-	"time": "how long, as in 1h30m; a bare number is minutes", "begin": "take the first free time from then on, as in 2h or 22:00",
+	"cpus": "cores, at one site, or with --ntasks for each process (default 1)", "queue": "",
+	"ntasks": "processes for srun or MPI, on any hosts; tasks then run one at a time, each with all of them", "nodes": "machines for those processes",
+	"components": "cores at several sites: a:16,b:8 or 16,8 or total:24",
+	"time":       "how long, as in 1h30m; a bare number is minutes", "begin": "take the first free time from then on, as in 2h or 22:00",
 	"gpus": "GPUs for each part", "mem": "memory for each part, as in 4G", "resource": "counted resources for each part, such as licences",
 	"partition": "", "account": "", "qos": "", "constraint": "", "sites": "reserve only at these sites", "require": "", "rank": "",
 	"partners": "let other owners' sites be used; --partners=OWNER,... names which", "budget": "the most that it may cost",
@@ -33,6 +35,7 @@ func (c *cli) reserve() *cobra.Command {
 Jobs with --reservation ID run in it, at no further charge. It is paid for from its start until it ends or is released.`,
 		Example: `  souk reserve -c 16 --time 2h --at 14:00
   souk reserve --components lyon:32,oslo:16 --time 30m
+  souk reserve -n 64 --time 1h && souk run --reservation last -- srun ./solve
   souk run --reservation last -a 1-100 ./fit.sh`,
 		Args: cobra.NoArgs,
 	}

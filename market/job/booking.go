@@ -170,6 +170,8 @@ var errPartsInWorkflow = errors.New("--components is for a command or a script, 
 func (s *Step) checkBooking() error {
 	b := &s.Booking
 	switch {
+	case s.Batch.BestEffort && (b.Together() || b.Reservation != ""):
+		return errors.New("--best-effort takes idle cores, so it cannot go with --components or --reservation, which hold theirs")
 	case !b.Together():
 		if b.Barrier > 0 && !b.Preview && b.Slot == 0 {
 			return errors.New("--barrier is for a job with --components")

@@ -69,9 +69,13 @@ type Site interface {
 	Waiting(partition string) []gantt.Bar
 	// Clear stops the tasks that were let in on a forecast and are now in a booking's way.
 	Clear(now time.Time, b *Booking)
-	// Claim submits a booking's Allocation, and Vacate ends it and its tasks.
+	// Yield ends the pilots that are in the way of bookings and can go, and reports whether any has yet to leave.
+	Yield(now time.Time) bool
+	// Claim submits a booking's Allocation. Vacate ends it and its tasks, and Dismiss ends it once they have.
 	Claim(b *Booking, shape work.Shape)
 	Vacate(b *Booking)
+	Dismiss(b *Booking)
+	Draining() bool
 	// Stir says that a booking has changed.
 	Stir()
 }
@@ -137,6 +141,7 @@ type Book struct {
 	barred map[work.Place]time.Time
 	// foreign is what the batch system's refusals have shown to be taken.
 	foreign []foreign
+	heeded  pause
 }
 
 // Open returns the book as its records left it.

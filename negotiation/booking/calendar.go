@@ -31,9 +31,10 @@ type margins struct {
 }
 
 // native reports whether a sale would get the batch system's own reservation, which is for the node's account and for
-// cores alone.
+// cores alone: on one host, or one by one on any.
 func (k *Book) native(now time.Time, s *Sale) bool {
-	return k.config.Native && s.Shape.RunAs == "" && s.Shape.Size.GPUs == 0 && !now.Before(k.barred[s.Shape.Place])
+	plain := s.Shape.Nodes == 0 && (s.Shape.NTasks <= 1 || s.Shape.NTasks == s.Shape.Size.CPUs)
+	return k.config.Native && plain && s.Shape.RunAs == "" && s.Shape.Size.GPUs == 0 && !now.Before(k.barred[s.Shape.Place])
 }
 
 func (k *Book) margins(now time.Time, s *Sale, step *job.Step) margins {
@@ -116,7 +117,7 @@ func (k *Book) Calendar(now time.Time, buyer string, o *negotiation.Origin, step
 	if refusal != nil {
 		return nil, refusal
 	}
-	capacity, bars := k.site.Taken(now)
+	capacity, bars := k.taken(now)
 	for i := range bars {
 		// The end of what runs is known to a second or so, and must not have moved past the start when the hold comes.
 		bars[i].To = min(bars[i].To+2*time.Second, gantt.Forever)
@@ -135,10 +136,26 @@ func (k *Book) Calendar(now time.Time, buyer string, o *negotiation.Origin, step
 		return until(chart.Room(need).Lasting(m.lead, step.Time.Duration()+m.tail), ahead)
 	}
 	empty := gantt.New(capacity, nil)
+	most := min(empty.Fits(0, 1, core), job.MaxTasks)
+	if refusal := k.vetParts(now, buyer, o, step, min(most, sale.Widest)); refusal != nil {
+		return nil, refusal
+	}
 	return &negotiation.Calendar{
 		Clock: now, Cores: line(core), Parts: line(sale.Others), Widest: sale.Widest, Notice: m.notice,
-		MostCores: min(empty.Fits(0, 1, core), job.MaxTasks), MostParts: min(empty.Fits(0, 1, sale.Others), job.MaxTasks),
+		MostCores: most, MostParts: min(empty.Fits(0, 1, sale.Others), job.MaxTasks),
 	}, nil
+}
+
+// vetParts refuses a step whose largest part for this site, of those up to some cores, breaks a rule that one core does not.
+func (k *Book) vetParts(now time.Time, buyer string, o *negotiation.Origin, step *job.Step, most int) *negotiation.Refusal {
+	largest := *step
+	for _, p := range step.Booking.Parts {
+		if p.Site == k.Site && p.CPUs <= most {
+			largest.Need.CPUs = max(largest.Need.CPUs, p.CPUs)
+		}
+	}
+	_, refusal := k.site.Sell(now, buyer, o, &largest)
+	return refusal
 }
 
 // until ends a line at a time, or sooner if a message could not carry it.
@@ -173,7 +190,7 @@ func (k *Book) take(now time.Time, b *Booking) *negotiation.Refusal {
 		return negotiation.Never("the booking would cost %s credits, which is more than the credit limit leaves", sale.Rate.Over(slot.Step.Time.Duration()))
 	}
 	from, to, holds := slot.Start.Add(-m.lead), slot.End().Add(m.tail), sale.Holds(sale.Shape.Size.CPUs)
-	capacity, bars := k.site.Taken(now)
+	capacity, bars := k.taken(now)
 	chart := k.Chart(now, capacity, bars, nil)
 	for _, name := range slices.Sorted(maps.Keys(holds)) {
 		if free := chart.Free(name).Least(from.Sub(now), to.Sub(now)); free < holds[name] {

@@ -116,10 +116,13 @@ func (k *Book) advance(now time.Time, b *Booking) {
 		k.close(now, b, negotiation.Never("its time is over"), false)
 	case slot.ForPart() && b.State == negotiation.Firm && due(slot.Start.Add(slot.Step.Booking.Barrier.Duration()+lastWord)):
 		k.close(now, b, negotiation.NotNow("the other parts were not ready in time"), false)
+	case b.State == negotiation.Pencilled && !b.asking && k.site.Yield(now):
+		due(now.Add(time.Second))
+		return
 	case b.State == negotiation.Pencilled:
 		k.ask(b, false)
 		return
-	case b.State < negotiation.Firm || b.Allocation != "":
+	case b.State < negotiation.Firm || b.Allocation != "" || k.site.Draining():
 		return
 	default:
 		if !b.cleared && due(b.From.Add(-Warning)) {

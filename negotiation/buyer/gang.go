@@ -33,6 +33,8 @@ type Gang struct {
 	Stopped bool `msgpack:"stopped,omitempty"`
 	Doomed  bool `msgpack:"doomed,omitempty"`
 	Misses  int  `msgpack:"misses,omitempty"`
+	// Doublings is how often the limit of its barrier has been doubled.
+	Doublings int `msgpack:"doublings,omitempty"`
 	// Why is what ended the last attempt.
 	Why string `msgpack:"why,omitempty"`
 	// Closing is set when nothing more will run, and Over when the job may end.
@@ -60,9 +62,9 @@ func (g *Gang) waiting() string {
 	return g.waits
 }
 
-// gangCores describes the slot for a co-allocation. It waits twice as long at its barrier after each miss.
-func gangCores(spec *job.Spec, step *job.Step, misses int) job.Spec {
-	barrier := min(cmp.Or(step.Booking.Barrier.Duration(), job.DefaultBarrier)<<misses, job.MaxBarrier)
+// gangCores describes the slot for a co-allocation.
+func gangCores(spec *job.Spec, step *job.Step, doublings int) job.Spec {
+	barrier := min(cmp.Or(step.Booking.Barrier.Duration(), job.DefaultBarrier)<<doublings, job.MaxBarrier)
 	cores := coresOf(spec, step, min(cmp.Or(step.Time.Duration(), job.DefaultPartTime)+barrier+coalloc.Spare, job.MaxTime))
 	cores.Steps[0].Booking.Barrier, cores.Wishes = job.InSeconds(barrier), job.Wishes{}
 	return cores
@@ -78,8 +80,8 @@ type Forecast struct {
 
 // Foresee previews a checked spec that is a co-allocation, and calls done, perhaps before it returns.
 func (b *Buyer) Foresee(now time.Time, spec *job.Spec, done func(Forecast)) {
-	if len(b.gangs) >= maxPlans {
-		done(Forecast{Refusal: negotiation.Never("the node has %d co-allocations that have not ended, which is its limit", maxPlans)})
+	if full := b.fullyBooked(spec.User); full != "" {
+		done(Forecast{Refusal: negotiation.Never("%s", full)})
 		return
 	}
 	cores := gangCores(spec, &spec.Steps[0], 0)
@@ -134,6 +136,10 @@ func (b *Buyer) muster(now time.Time, j *Job, p *coalloc.Plan) {
 	case p != nil && p.State == coalloc.Ended:
 		b.Planner.Forget(p)
 		b.miss(j, p.Why, p.GaveUp)
+	case p != nil && p.Hopeless && g.Doublings > 0:
+		// The longer slot may be more than a site or the budget allows.
+		b.disband(now, p)
+		g.Doublings--
 	case p != nil && p.State == coalloc.Booked:
 		b.awardParts(now, j, p)
 	}
@@ -146,7 +152,7 @@ func (b *Buyer) muster(now time.Time, j *Job, p *coalloc.Plan) {
 		g.Over = b.Planner.Unbilled(j.ID, func(site string) bool { return b.Members[site] }) == 0
 	case b.Planner.Plan(j.ID) == nil && len(j.Gates) == 0 && !j.Suspended:
 		origin := b.origin(j.Number, &j.spec, j.policy)
-		b.Planner.Add(now, &coalloc.Plan{Name: j.ID, Origin: origin, Spec: gangCores(&j.spec, &j.layout.Steps[0], g.Misses)})
+		b.Planner.Add(now, &coalloc.Plan{Name: j.ID, Origin: origin, Spec: gangCores(&j.spec, &j.layout.Steps[0], g.Doublings)})
 	}
 }
 
@@ -158,7 +164,7 @@ func (b *Buyer) disband(now time.Time, p *coalloc.Plan) {
 // miss notes a slot in which the job did not start, and fails it if that has been too often.
 func (b *Buyer) miss(j *Job, why string, last bool) {
 	g := j.Gang
-	if g.Misses, g.Why = g.Misses+1, why; g.Misses < maxMisses && !last {
+	if g.Misses, g.Doublings, g.Why = g.Misses+1, g.Doublings+1, why; g.Misses < maxMisses && !last {
 		return
 	}
 	if !last {

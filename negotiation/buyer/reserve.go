@@ -2,6 +2,7 @@ package buyer
 
 import (
 	"cmp"
+	"fmt"
 	"slices"
 	"strconv"
 	"time"
@@ -13,20 +14,25 @@ import (
 	"github.com/souk/souk/market/policy"
 	"github.com/souk/souk/market/span"
 	"github.com/souk/souk/negotiation"
+	"github.com/souk/souk/negotiation/booking"
 	"github.com/souk/souk/negotiation/coalloc"
 )
 
 const reservationsKey = "buyer/reservations"
 
-// maxPlans bounds the reservations and co-allocations of a node.
-const maxPlans = 1000
+// maxPlans bounds the reservations and co-allocations of a node, and maxUserPlans those of each of its other users.
+const (
+	maxPlans     = 1000
+	maxUserPlans = maxPlans / 5
+)
 
 // bookings is the buyer's part in reservations and co-allocations.
 type bookings struct {
 	Planner      *coalloc.Planner
 	reservations int
 	// gangs and lodgers are the jobs in memory that are co-allocations, and that run in reservations.
-	gangs, lodgers []*Job
+	gangs   []*Job
+	lodgers []lodger
 }
 
 func (b *Buyer) openBookings(records negotiation.Reader) (err error) {
@@ -36,25 +42,33 @@ func (b *Buyer) openBookings(records negotiation.Reader) (err error) {
 	return err
 }
 
+// lodger is a job with steps that run in a reservation.
+type lodger struct {
+	*Job
+	reservation string
+}
+
 // enlist notes a job in memory that has to do with bookings.
 func (b *Buyer) enlist(j *Job) {
 	steps := j.layout.Steps
 	if len(steps) == 1 && steps[0].Booking.Together() && !slices.Contains(b.gangs, j) {
 		j.Gang, b.gangs = cmp.Or(j.Gang, &Gang{}), append(b.gangs, j)
-	} else if j.reservation() != "" && !slices.Contains(b.lodgers, j) {
-		b.lodgers = append(b.lodgers, j)
+	}
+	for i := range steps {
+		if l := (lodger{j, steps[i].Booking.Reservation}); l.reservation != "" && !slices.Contains(b.lodgers, l) {
+			b.lodgers = append(b.lodgers, l)
+		}
 	}
 }
 
-// reservation names the one that all the job's tasks run in, if there is one.
-func (j *Job) reservation() string {
-	steps := j.layout.Steps
-	if len(steps) == 0 || slices.ContainsFunc(steps, func(s job.Step) bool {
-		return s.Booking.Reservation == "" || s.Booking.Reservation != steps[0].Booking.Reservation
-	}) {
-		return ""
+// tasks is those that are for the reservation.
+func (l lodger) tasks() (tasks span.Set) {
+	for i := range l.layout.Steps {
+		if l.layout.Steps[i].Booking.Reservation == l.reservation {
+			tasks = tasks.Union(l.layout.Tasks(i))
+		}
 	}
-	return steps[0].Booking.Reservation
+	return tasks
 }
 
 func (b *Buyer) settleBookings(now time.Time) {
@@ -63,10 +77,10 @@ func (b *Buyer) settleBookings(now time.Time) {
 		b.gangs = slices.DeleteFunc(b.gangs, func(j *Job) bool { return !b.lead(now, j) })
 		again = b.Planner.Settle(now)
 	}
-	b.lodgers = slices.DeleteFunc(b.lodgers, func(j *Job) bool {
+	b.lodgers = slices.DeleteFunc(b.lodgers, func(l lodger) bool {
 		// Tasks that ran to the end of a reservation have a moment to say so.
 		const grace = 5 * time.Second
-		p := b.Planner.Plan(j.layout.Steps[0].Booking.Reservation)
+		j, p := l.Job, b.Planner.Plan(l.reservation)
 		switch {
 		case !j.Ended.IsZero() || j.Stopping:
 			return true
@@ -76,7 +90,8 @@ func (b *Buyer) settleBookings(now time.Time) {
 			b.Clock.SetBy(&j.review, p.Since.Add(grace))
 			return false
 		}
-		b.Cancel(now, j, span.Range(0, j.Tasks), true)
+		tasks := l.tasks()
+		b.Cancel(now, j, tasks, tasks.Len() == j.Tasks)
 		return true
 	})
 }
@@ -96,15 +111,18 @@ func (b *Buyer) Reserve(now time.Time, spec job.Spec, fixed bool, decided func()
 		return nil, fail(ErrInvalid, "%v", err)
 	}
 	const moment = 5 * time.Second
-	switch ago := now.Sub(spec.Begin); {
+	switch ago, batch := now.Sub(spec.Begin), &spec.Steps[0].Batch; {
 	case spec.Workflow() || spec.Steps[0].Time < 1 || fixed && spec.Begin.IsZero():
 		return nil, fail(ErrInvalid, "a reservation needs a length; give --time")
 	case !spec.Begin.IsZero() && ago > moment:
 		return nil, fail(ErrInvalid, "the start is in the past, by %s; give a later one, or none for the soonest", job.FormatTime(ago.Round(time.Second)))
-	case spec.Steps[0].Batch.Own || spec.Steps[0].Booking.Reservation != "" || spec.Steps[0].Booking.Barrier > 0:
+	case -ago > booking.Ahead:
+		return nil, fail(ErrInvalid, "the start is over %d days ahead; reserve nearer the time", booking.Ahead/(24*time.Hour))
+	case batch.Exclusive || len(batch.Sbatch) > 0 || spec.Steps[0].Booking.Reservation != "" || spec.Steps[0].Booking.Barrier > 0:
 		return nil, fail(ErrInvalid, "a reservation is only cores, memory, GPUs and counted resources")
-	case b.Planner.Len() >= maxPlans:
-		return nil, fail(ErrRefused, "the node has %d reservations and co-allocations, which is its limit; ended reservations count for a day", maxPlans)
+	}
+	if full := b.fullyBooked(spec.User); full != "" {
+		return nil, fail(ErrRefused, "%s", full)
 	}
 	step := spec.Steps[0]
 	if !step.Booking.Together() {
@@ -118,6 +136,18 @@ func (b *Buyer) Reserve(now time.Time, spec job.Spec, fixed bool, decided func()
 	}
 	b.Planner.Add(now, reservation)
 	return reservation, nil
+}
+
+// fullyBooked says why a user can have no more reservations and co-allocations, if that is so.
+func (b *Buyer) fullyBooked(user string) string {
+	const limit = "%s %d reservations and co-allocations, which is the limit; ended reservations count for a day"
+	switch {
+	case b.Planner.Len() >= maxPlans || len(b.gangs) >= maxPlans:
+		return fmt.Sprintf(limit, "the node has", maxPlans)
+	case user != "" && len(slices.DeleteFunc(b.Planner.Plans(), func(p *coalloc.Plan) bool { return p.Origin.User != user })) >= maxUserPlans:
+		return fmt.Sprintf(limit, "you have", maxUserPlans)
+	}
+	return ""
 }
 
 // Reservation returns one that a user may see. "last" is their newest.
@@ -138,9 +168,11 @@ func (b *Buyer) Reservation(name, user string) (*coalloc.Plan, error) {
 }
 
 // Lodge ties the steps that name a reservation to it, or says why a user's job cannot run there.
-func (b *Buyer) Lodge(user string, steps []job.Step) error {
-	for i := range steps {
-		step := &steps[i]
+func (b *Buyer) Lodge(spec *job.Spec) error {
+	// To name a reservation at a partner's site is to allow that partner, but not for a workflow's other steps.
+	implied := len(spec.Partners) == 0 && !slices.ContainsFunc(spec.Steps, func(s job.Step) bool { return s.Booking.Reservation == "" })
+	for i := range spec.Steps {
+		step, user := &spec.Steps[i], spec.User
 		if step.Booking.Reservation == "" {
 			continue
 		}
@@ -155,10 +187,14 @@ func (b *Buyer) Lodge(user string, steps []job.Step) error {
 		case p.State != coalloc.Booked:
 			return fail(ErrRefused, "reservation %s is still being negotiated", p.Name)
 		}
-		step.Booking.Reservation, step.Batch.Partition = p.Name, p.Step().Batch.Partition
-		if len(step.Sites) == 0 {
-			for _, part := range p.Parts {
+		step.Booking.Reservation, step.Batch.Partition, step.Batch.Queue = p.Name, p.Step().Batch.Partition, p.Step().Batch.Queue
+		anywhere := len(step.Sites) == 0
+		for _, part := range p.Parts {
+			if anywhere && !slices.Contains(step.Sites, part.Site) {
 				step.Sites = append(step.Sites, part.Site)
+			}
+			if owner := b.Owners[part.Site]; implied && owner != "" && b.Foreign(part.Site) && !slices.Contains(spec.Partners, owner) {
+				spec.Partners = append(spec.Partners, owner)
 			}
 		}
 	}
@@ -197,6 +233,8 @@ func (b *Buyer) preview(now time.Time, spec *job.Spec, step, cores *job.Step, nu
 	direct, asked, since := *spec, *step, now
 	direct.NoSubcontract = true
 	asked.Need, asked.Time, asked.Booking = cores.Need, cores.Time, cores.Booking
+	// A calendar is for one core.
+	asked.Batch.NTasks, asked.Batch.Nodes = 0, 0
 	need := coalloc.Need{Parts: cores.Booking.Parts, Total: cores.Booking.Total, Length: cores.Time.Duration(), When: spec.Wishes}
 	if asked.Sites = nil; !slices.ContainsFunc(need.Parts, func(p job.Part) bool { return p.Site == "" }) {
 		for _, p := range need.Parts {

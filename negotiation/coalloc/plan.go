@@ -70,6 +70,9 @@ type Plan struct {
 	// Decided, if set, is called once when the plan is Booked or has Ended.
 	Decided func() `msgpack:"-"`
 
+	// Hopeless is set while no wait would get it a slot.
+	Hopeless bool `msgpack:"-"`
+
 	review negotiation.Alarm
 	// next is when it may ask for a preview, and lined is set from then until it has the answer.
 	next  time.Time
@@ -105,7 +108,7 @@ func (p *Part) Held() negotiation.Held {
 
 // Size makes a step one of the part's size.
 func (p *Part) Size(step *job.Step, forJob bool) {
-	if step.Need.CPUs, step.Batch.Own = p.CPUs, forJob; p.Wide {
+	if step.Need.CPUs, step.Batch.Own = p.CPUs, forJob || step.Batch.Own; p.Wide {
 		step.Batch.NTasks = p.CPUs
 	}
 	if p.Bare {
@@ -248,7 +251,7 @@ func (pl *Planner) preview(now time.Time, p *Plan) {
 			sites[i].Refusal = cmp.Or(sites[i].Refusal, p.shunned[sites[i].Name])
 		}
 		found, refusal := Find(now, need, sites)
-		switch {
+		switch p.Hopeless = state == Seeking && refusal != nil && refusal.Final; {
 		case state == Booked && refusal == nil && p.movable(now) && found.Start.Sub(now) < p.Start.Sub(now)/4:
 			// It keeps the turn, so that none of the site's other plans takes the sooner slot.
 			pl.release(now, p)
@@ -270,12 +273,12 @@ func (pl *Planner) preview(now time.Time, p *Plan) {
 	})
 }
 
-// partsOf cuts a reservation's parts to the size of a host, since a pilot has only one.
+// partsOf cuts a reservation's parts to the size of a host, since a pilot has only one. An allocation of its own is not cut.
 func (p *Plan) partsOf(found Placement, sites []Site) (parts []Part) {
 	for _, whole := range found.Parts {
 		s := &sites[slices.IndexFunc(sites, func(s Site) bool { return s.Name == whole.Site })]
 		most := max(s.Widest, whole.CPUs/job.MaxParts+1)
-		if p.ForJob() {
+		if p.ForJob() || p.Step().Batch.Own {
 			most = whole.CPUs
 		}
 		for left := whole.CPUs; left > 0; left -= most {

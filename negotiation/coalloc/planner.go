@@ -252,7 +252,7 @@ func (pl *Planner) hear(now time.Time, s *Slot, h negotiation.Held) {
 		if old.State >= negotiation.Firm {
 			pl.hurry(now)
 		}
-	case h.State == old.State && h.Host == old.Host && h.Up == old.Up:
+	case h.State == old.State && h.Host == old.Host && h.Up == old.Up && h.Sure == old.Sure:
 		return
 	default:
 		negotiation.Put(&pl.Out, slotsKey+s.key(), s)

@@ -84,3 +84,6 @@ func (q *Queue) Widest(c *Class) int {
 	}
 	return widest
 }
+
+// Outranks reports whether a class goes before another, whatever their ages.
+func (c *Class) Outranks(other *Class) bool { return c.rank() > other.rank() }

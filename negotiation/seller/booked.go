@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/souk/souk/availability"
@@ -17,7 +18,7 @@ import (
 )
 
 // The queue never sees the allocations of bookings, and gives no room to the tasks that run in them. Those are served here,
-// in order of arrival and at no charge, since the booking is paid for. Backfill.go keeps all other work out of their way.
+// in order of arrival and at no charge, since the booking is paid for. Timeline.go keeps all other work out of their way.
 
 // booked is what the seller keeps beside its book.
 type booked struct {
@@ -51,6 +52,9 @@ func (s bookSite) Sell(now time.Time, buyer string, o *negotiation.Origin, step 
 		return booking.Sale{}, refusal
 	}
 	c := sold.class
+	if c.BestEffort {
+		return booking.Sale{}, negotiation.Never("its queue %s is best-effort, and holds cores for nobody; give another --queue", c.Queue)
+	}
 	if reason := s.queue.Yielding(c); reason != "" {
 		return booking.Sale{}, negotiation.NotNow("%s", reason)
 	}
@@ -77,9 +81,13 @@ func (s bookSite) Vacate(b *booking.Booking) {
 		for _, l := range a.Leases {
 			s.cancelLeased(l, l.Tasks)
 		}
-		if !a.Pilot.Closed {
-			s.retire(a)
-		}
+	}
+	s.Dismiss(b)
+}
+
+func (s bookSite) Dismiss(b *booking.Booking) {
+	if a := s.allocationFor(b); a != nil && !a.Pilot.Closed {
+		s.retire(a)
 	}
 }
 
@@ -101,14 +109,35 @@ func (s *Seller) bookable(buyer string, o *negotiation.Origin, step *job.Step) *
 	if !inBooking(step) {
 		return nil
 	}
-	bookings, batch := s.Book.For(buyer, o, step), &step.Batch
+	bookings := s.Book.For(buyer, o, step)
 	switch {
 	case len(bookings) == 0:
 		return negotiation.Never("it does not hold the reservation")
-	case step.Booking.Slot == 0 && (batch.Srun || batch.Exclusive || batch.Nodes > 1 || len(batch.Sbatch) > 0):
-		return negotiation.Never("tasks in a reservation share its allocation, so they cannot use srun, several nodes, --exclusive or options that only Slurm knows")
 	case !slices.ContainsFunc(bookings, func(b *booking.Booking) bool { return roomIn(b, nil, step) > 0 }):
-		return negotiation.Never("a task needs more cores, memory, GPUs or resources than the reservation has on one host")
+		return negotiation.Never("a task needs more cores, memory, GPUs or resources than the reservation has on one host; " +
+			"for MPI over several, reserve with --ntasks")
+	case step.Booking.Slot == 0:
+		return misfit(&bookings[0].Shape, step)
+	}
+	return nil
+}
+
+// misfit refuses a task whose processes could not be laid out as it asks in a reservation's allocation.
+func misfit(has *work.Shape, step *job.Step) *negotiation.Refusal {
+	asks := &step.Batch
+	processes, each := max(has.NTasks, has.Nodes, 1), step.Need.CPUs/max(asks.NTasks, asks.Nodes, 1)
+	switch {
+	case len(asks.Sbatch) > 0:
+		return negotiation.Never("a task gets the reservation's allocation as it is, and cannot add %s to it", strings.Join(asks.Sbatch, " "))
+	case !has.Own && (asks.Srun || asks.Nodes > 1):
+		return negotiation.Never("tasks share this reservation's allocation; for srun or several nodes make one with souk reserve --ntasks N")
+	case !has.Own:
+	case asks.NTasks > 0 && asks.NTasks != processes:
+		return negotiation.Never("the reservation has %d processes, and srun or MPI would start them all, not %d", processes, asks.NTasks)
+	case asks.Nodes > 0 && asks.Nodes != has.Nodes:
+		return negotiation.Never("the reservation was not made with --nodes %d, so its cores may lie on other hosts than that", asks.Nodes)
+	case each > has.Size.CPUs/processes:
+		return negotiation.Never("a task needs %d cores for each process, and the reservation has %d", each, has.Size.CPUs/processes)
 	}
 	return nil
 }
@@ -119,10 +148,18 @@ func roomIn(b *booking.Booking, leases []*lease, step *job.Step) int {
 	if free.MemMB == 0 {
 		need.MemMB = 0
 	}
+	alone := b.Slot.Step.Batch.Own || step.Batch.Exclusive
 	for _, l := range leases {
-		free = free.Plus(l.contract.demand.Need, -l.Tasks.Len())
+		other := &l.contract.terms.Step
+		if alone || other.Batch.Exclusive {
+			return 0
+		}
+		free = free.Plus(other.Need, -l.Tasks.Len())
 	}
 	room := free.Holds(need)
+	if alone {
+		room = min(room, 1)
+	}
 	for name, n := range step.Booking.Counted {
 		left := b.Slot.Step.Booking.Counted[name]
 		for _, l := range leases {
@@ -136,6 +173,12 @@ func roomIn(b *booking.Booking, leases []*lease, step *job.Step) int {
 // taskRoom is how long a task that started now, or else at the start, could run in a booking.
 func taskRoom(now time.Time, b *booking.Booking) time.Duration {
 	return b.Slot.End().Sub(later(now, b.Slot.Start)) - time.Second
+}
+
+// taskNeeds is how much of that it needs. Without some slack, one that asks for a reservation's whole time could never start.
+func taskNeeds(step *job.Step) time.Duration {
+	limit := step.Time.Duration()
+	return limit - min(limit/20, work.Slack)
 }
 
 func later(a, b time.Time) time.Time {
@@ -162,9 +205,12 @@ func (s *Seller) offerBooked(now time.Time, buyer string, r *negotiation.Request
 	}
 	bookings := s.Book.For(buyer, &r.Origin, step)
 	first := bookings[0]
-	if left := taskRoom(now, first); step.Time.Duration() > left {
+	if left := taskRoom(now, first); taskNeeds(step) > left {
 		o.Refusal = negotiation.Never("a task may take %s, and the reservation has %s left", job.FormatTime(step.Time.Duration()), job.FormatTime(max(left, 0).Round(time.Second)))
 		return true
+	}
+	if step.Batch.Exclusive {
+		o.Ignores = "in a reservation --exclusive keeps out only the reservation's other tasks"
 	}
 	// By their limits, tasks take so long one round after another. Without limits nothing is certain.
 	sure := !slices.ContainsFunc(bookings, func(b *booking.Booking) bool { return !b.Sure })
@@ -201,6 +247,8 @@ func (s *Seller) offerBooked(now time.Time, buyer string, r *negotiation.Request
 // serveBookings leases the tasks that run in bookings, and holds back those that would be in a booking's way.
 func (s *Seller) serveBookings(now time.Time) {
 	s.booked.waits = nil
+	s.Book.Heed(now)
+	s.yieldPilots(now)
 	var full []*booking.Booking
 	for _, c := range s.line {
 		if step := &c.terms.Step; inBooking(step) {
@@ -222,7 +270,10 @@ func (s *Seller) holdUp(c *contract, reason string) {
 func (s *Seller) serveBooked(now time.Time, c *contract, bookings, full []*booking.Booking) []*booking.Booking {
 	d, step := &c.demand, &c.terms.Step
 	defer func() { d.Unfunded = c.Held.Len() }()
-	d.Eager = false
+	if d.Eager = false; step.Booking.Slot == 0 {
+		// The site's defaults went into the reservation, and may be more than it has.
+		d.Need = step.Need
+	}
 	if len(bookings) == 0 {
 		s.decline(c, "its booking has ended")
 		return full
@@ -233,7 +284,7 @@ func (s *Seller) serveBooked(now time.Time, c *contract, bookings, full []*booki
 		case b.Slot.ForPart() && c.Held.Empty():
 			s.watchPart(now, c, b)
 		case c.Held.Empty():
-		case taskRoom(now, b) <= max(step.Time.Duration()-time.Second, 0):
+		case taskRoom(now, b) <= max(taskNeeds(step)-time.Second, 0):
 			s.decline(c, "too little of its booking is left")
 		case !d.Ready || d.Class == nil || c.early:
 		case now.Before(b.Slot.Start):

@@ -39,4 +39,5 @@ func (s *Seller) preempt(now time.Time) {
 			s.retire(s.allocationOf(p))
 		}
 	}
+	s.yieldTasks(now)
 }

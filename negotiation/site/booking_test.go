@@ -14,6 +14,7 @@ import (
 	"github.com/souk/souk/negotiation/booking"
 	"github.com/souk/souk/negotiation/buyer"
 	"github.com/souk/souk/negotiation/coalloc"
+	"github.com/souk/souk/negotiation/queue"
 	"github.com/souk/souk/negotiation/seller"
 )
 
@@ -171,6 +172,10 @@ func TestWhatCannotBeBookedIsRefusedWithItsCause(t *testing.T) {
 	if _, err := laptop.machine.Buyer.Reserve(w.now, past, true, nil); err == nil || !strings.Contains(err.Error(), "in the past, by 1h") {
 		t.Errorf("a start in the past gives %v", err)
 	}
+	past.Begin = w.now.Add(100 * 24 * time.Hour)
+	if _, err := laptop.machine.Buyer.Reserve(w.now, past, true, nil); err == nil || !strings.Contains(err.Error(), "90 days") {
+		t.Errorf("a start too far ahead gives %v", err)
+	}
 	a.diary.ahead, b.diary.ahead = 10*time.Minute, -13*time.Hour
 	laptop.cannotBook(together("a:1,b:1"), 0, "a: its clock is 10m ahead of this site's")
 	laptop.cannotBook(together("a:1,b:1"), 0, "b: its clock is 13h behind")
@@ -244,14 +249,15 @@ func TestAPartnerBooksOnlyWithinItsAgreementAndPays(t *testing.T) {
 	}
 }
 
-// TestBackfillingNeverDelaysAReservation mixes tasks, with limits and without, and reservations at random.
+// TestBackfillingNeverDelaysAReservation mixes tasks of every rank, with limits and without, and reservations at random.
 func TestBackfillingNeverDelaysAReservation(t *testing.T) {
 	t.Parallel()
 	const cores = 8
 	var backfilled, booked int
 	for seed := range max(*seeds/100, 2) {
 		w := newWorld(t, seed)
-		a := w.add("a", []string{"local", "slurm"}[seed%2], cores, seller.Config{})
+		a := w.add("a", []string{"local", "slurm"}[seed%2], cores, withQueues(
+			queue.Named{Name: "normal"}, queue.Named{Name: "urgent", Priority: 1}, queue.Named{Name: "idle", BestEffort: true}))
 		w.start()
 		limits := map[string]time.Duration{}
 		w.behave = func(_ string, r *run) (time.Duration, int) {
@@ -299,7 +305,8 @@ func TestBackfillingNeverDelaysAReservation(t *testing.T) {
 				limit = 30 * time.Second
 			}
 			limits[fmt.Sprint("a-", len(jobs)+1)] = limit
-			jobs = append(jobs, a.begin(limited(1+w.rand.IntN(4), 1+w.rand.IntN(4), limit)))
+			name := []string{"normal", "normal", "urgent", "idle"}[w.rand.IntN(4)]
+			jobs = append(jobs, a.begin(queued(name, limited(1+w.rand.IntN(4), 1+w.rand.IntN(4), limit))))
 		}
 		for _, number := range jobs {
 			a.finish(number, 3*time.Hour)

@@ -234,6 +234,18 @@ func TestABarrierHasALimitAndTriesAreBounded(t *testing.T) {
 	}
 }
 
+func TestAJobEndsThoughNoSiteAllowsALongerBarrier(t *testing.T) {
+	t.Parallel()
+	x := newTrio(t, 1)
+	x.b.queueWait = 24 * time.Hour
+	x.start()
+	spec := together("a:4,b:4")
+	spec.Steps[0].Time = job.InSeconds(57 * time.Minute)
+	if v := x.ended(x.laptop.begin(spec)); v.State() != buyer.Failed || x.b.submits != 5 {
+		t.Errorf("it is %s after %d allocations", v.State(), x.b.submits)
+	}
+}
+
 func TestTwentyCompetingCoallocationsAllFinish(t *testing.T) {
 	t.Parallel()
 	for _, buyers := range []int{1, 4} {

@@ -142,7 +142,7 @@ func (s *Server) lodge(r *http.Request, spec *job.Spec) error {
 	if !slices.ContainsFunc(spec.Steps, func(step job.Step) bool { return step.Booking.Reservation != "" }) {
 		return nil
 	}
-	return s.Engine.Add(r.Context(), func(t engine.Turn) error { return t.Buyer.Lodge(spec.User, spec.Steps) })
+	return s.Engine.Add(r.Context(), func(t engine.Turn) error { return t.Buyer.Lodge(spec) })
 }
 
 // prepareBooking readies a job that runs in a reservation or is a co-allocation. It refuses one that can never fit, and splits

@@ -17,7 +17,7 @@ import (
 // Other work fills the time before a booking, and the room beside it, and never delays it. What holds cores is a task on one
 // machine and a pilot on a cluster; what holds counted resources is always a task. Each is let in only if by its time limit
 // it leaves every booking its room. A task with no limit goes by its expected time if it can be run again, and is stopped
-// if that proves wrong.
+// if that proves wrong. The order among that work is the queue's business, and yield.go has the work that gives way.
 
 // footprint is what some resources, held by an account, come to on the chart.
 func (s *Seller) footprint(partition, account string, size job.Resources, counted map[string]int) booking.Sale {
@@ -69,6 +69,14 @@ func lasts(step *job.Step, limit, expected time.Duration) time.Duration {
 	return gantt.Forever
 }
 
+// taskLasts is the like for a task that has not started.
+func taskLasts(d *queue.Demand, step *job.Step) time.Duration {
+	if d.Class.BestEffort {
+		return fleeting + slack
+	}
+	return lasts(step, d.Class.Limit, d.TaskTime)
+}
+
 // leaseBar goes by limits alone if it is to be certain.
 func (s *Seller) leaseBar(now time.Time, l *lease, certain bool) gantt.Bar {
 	c, p := l.contract, &l.allocation.Pilot
@@ -80,11 +88,13 @@ func (s *Seller) leaseBar(now time.Time, l *lease, certain bool) gantt.Bar {
 	if l.Limit == 0 && (certain || c.guessed || bar.To <= 0 || !c.terms.Step.Repeatable()) || certain && (c.Suspended || bar.To <= 0) {
 		bar.To = gantt.Forever
 	}
-	bar.To = max(bar.To, time.Second)
+	if bar.To = max(bar.To, time.Second); l.bestEffort() {
+		bar.To = fleeting
+	}
 	return bar
 }
 
-// taken is the site's capacity, and what runs outside bookings.
+// taken is the site's capacity, and what runs outside bookings and does not yield to them.
 func (s *Seller) taken(now time.Time, certain bool) (gantt.Amounts, []gantt.Bar) {
 	capacity, bars := s.queue.Chart(now.Sub(s.booked.observed), s.Book.Ours)
 	for name, n := range s.config.Booking.Resources {
@@ -99,33 +109,74 @@ func (s *Seller) taken(now time.Time, certain bool) (gantt.Amounts, []gantt.Bar)
 		if a.Pilot.Shape.Held {
 			continue
 		}
-		if !s.local() && a.Pilot.Live() {
+		if !s.local() && a.Pilot.Live() && !s.expendable(a) {
 			bars = append(bars, s.pilotBar(now, &a.Pilot))
 		}
 		for _, l := range a.Leases {
-			bars = append(bars, s.leaseBar(now, l, certain))
+			if !l.bestEffort() {
+				bars = append(bars, s.leaseBar(now, l, certain))
+			}
 		}
 	}
 	return capacity, bars
 }
 
-// backfill is the chart while work is being let in. It is drawn when first needed.
-type backfill struct {
+// timeline is the chart while work is being let in. It is drawn when first needed.
+type timeline struct {
 	*Seller
-	now   time.Time
-	drawn *gantt.Chart
+	now time.Time
+	// crowded is set if it also has the work that yields.
+	crowded bool
+	drawn   *gantt.Chart
+	// added is what has been let in before then.
+	added []gantt.Bar
 }
 
-func (f *backfill) chart() *gantt.Chart {
+func (s *Seller) timeline(now time.Time, crowded bool) *timeline {
+	return &timeline{Seller: s, now: now, crowded: crowded}
+}
+
+func (f *timeline) chart() *gantt.Chart {
 	if f.drawn == nil {
 		capacity, bars := f.taken(f.now, false)
+		if bars = append(bars, f.added...); f.crowded {
+			bars = append(bars, f.yielding(f.now)...)
+		}
 		f.drawn = f.Book.Chart(f.now, capacity, bars, nil)
 	}
 	return f.drawn
 }
 
+func (f *timeline) book(bar gantt.Bar) {
+	if f.drawn == nil {
+		f.added = append(f.added, bar)
+	} else {
+		f.drawn.Book(bar)
+	}
+}
+
+// timelines is the site as regular work sees it, and as best-effort work does.
+type timelines struct{ regular, crowded *timeline }
+
+func (s *Seller) timelines(now time.Time) timelines {
+	return timelines{s.timeline(now, false), s.timeline(now, true)}
+}
+
+func (t timelines) of(bestEffort bool) *timeline {
+	if bestEffort {
+		return t.crowded
+	}
+	return t.regular
+}
+
+func (t timelines) book(bar gantt.Bar, bestEffort bool) {
+	if t.crowded.book(bar); !bestEffort {
+		t.regular.book(bar)
+	}
+}
+
 // fits is how many of a bar from now leave every booking its room.
-func (f *backfill) fits(bar gantt.Bar) int {
+func (f *timeline) fits(bar gantt.Bar) int {
 	fits := gantt.Plenty
 	for b := range f.Book.Before(f.now, bar.To) {
 		shared := gantt.Amounts{}
@@ -140,22 +191,62 @@ func (f *backfill) fits(bar gantt.Bar) int {
 }
 
 // tasks returns the bar of a task that started now, and how many may. That is gantt.Plenty if nothing here limits them.
-func (f *backfill) tasks(d *queue.Demand, step *job.Step) (gantt.Bar, int) {
-	counted := len(step.Booking.Counted) > 0
+func (t timelines) tasks(d *queue.Demand, step *job.Step) (gantt.Bar, int) {
+	f, counted := t.of(d.Class.BestEffort), len(step.Booking.Counted) > 0
 	if !counted && (!f.local() || f.Book.Empty()) {
 		return gantt.Bar{}, gantt.Plenty
 	}
-	bar := gantt.Bar{To: lasts(step, d.Class.Limit, d.TaskTime), Holds: f.taskHolds(d.Class.Partition, d.Class.RunAs, d.Class.Need, step)}
+	bar := gantt.Bar{To: taskLasts(d, step), Holds: f.taskHolds(d.Class.Partition, d.Class.RunAs, d.Class.Need, step)}
 	fits := f.fits(bar)
 	if counted {
-		fits = min(fits, f.chart().Fits(0, 1, f.footprint("", "", job.Resources{}, step.Booking.Counted).Others))
+		fits = min(fits, t.crowded.chart().Fits(0, 1, f.footprint("", "", job.Resources{}, step.Booking.Counted).Others))
 	}
 	return bar, fits
 }
 
+// crowdedOut returns the foremost contract that would have cores beside the bookings, did other tasks not run there. The
+// queue never sees it, and so keeps no room for it.
+func (t timelines) crowdedOut() (head *contract) {
+	f := t.regular
+	if !f.local() || f.Book.Empty() {
+		return nil
+	}
+	capacity, _ := f.taken(f.now, false)
+	var bare *timeline
+	for _, c := range f.line {
+		d := &c.demand
+		if d.Class == nil || d.Class.BestEffort || !d.Ready || c.early || d.Unfunded >= c.Held.Len() || d.Lanes > 0 && c.leased() >= d.Lanes ||
+			inBooking(&c.terms.Step) {
+			continue
+		}
+		bar := gantt.Bar{To: taskLasts(d, &c.terms.Step), Holds: gantt.Amounts{queue.CoresIn(d.Class.Partition): d.Class.Need.CPUs}}
+		better := head == nil || d.Class.Outranks(head.demand.Class) || !head.demand.Class.Outranks(d.Class) && len(c.leases) < min(len(head.leases), 1)
+		if !better || f.fits(bar) > 0 {
+			continue
+		}
+		if bare == nil {
+			bare = &timeline{Seller: f.Seller, now: f.now, drawn: f.Book.Chart(f.now, capacity, nil, nil)}
+		}
+		if bare.fits(bar) > 0 {
+			head = c
+		}
+	}
+	return head
+}
+
+// waitsFor reports whether a contract leaves the cores that come free to one that is crowded out, which may be nil.
+func (c *contract) waitsFor(head *contract) bool {
+	if head == nil || c.demand.Class.BestEffort {
+		return false
+	}
+	ours, theirs := c.demand.Class, head.demand.Class
+	return theirs.Outranks(ours) || !ours.Outranks(theirs) && len(head.leases) == 0 && len(c.leases) > 0
+}
+
 // holdBack keeps from the queue the tasks that may not start.
 func (s *Seller) holdBack(now time.Time) {
-	f := &backfill{Seller: s, now: now}
+	f := s.timelines(now)
+	head := f.crowdedOut()
 	for _, c := range s.line {
 		d := &c.demand
 		if d.Class == nil || c.Held.Empty() && len(c.leases) == 0 || inBooking(&c.terms.Step) {
@@ -164,6 +255,8 @@ func (s *Seller) holdBack(now time.Time) {
 		_, fits := f.tasks(d, &c.terms.Step)
 		if fits == gantt.Plenty {
 			continue
+		} else if c.waitsFor(head) {
+			fits = 0
 		}
 		// An agent starts what it was given ahead without asking.
 		d.Eager, d.Unfunded = false, max(d.Unfunded, c.Held.Len()-fits)
@@ -180,16 +273,16 @@ func (s *Seller) holdBack(now time.Time) {
 
 // trim cuts grants down to what fits together.
 func (s *Seller) trim(now time.Time, grants []queue.Grant, contracts map[*queue.Demand]*contract) []queue.Grant {
-	f := &backfill{Seller: s, now: now}
 	if s.Book.Empty() && len(s.config.Booking.Resources) == 0 {
 		return grants
 	}
+	f := s.timelines(now)
 	for i := range grants {
 		g := &grants[i]
 		bar, fits := f.tasks(g.Demand, &contracts[g.Demand].terms.Step)
 		g.Tasks = min(g.Tasks, fits)
 		if bar.Count = g.Tasks; fits < gantt.Plenty {
-			f.chart().Book(bar)
+			f.book(bar, g.Demand.Class.BestEffort)
 		}
 	}
 	return grants
@@ -200,12 +293,16 @@ func (s *Seller) makeWay(now time.Time, v queue.Verdict) queue.Verdict {
 	if s.local() || s.Book.Empty() {
 		return v
 	}
-	f := &backfill{Seller: s, now: now}
+	f := s.timelines(now)
 	admit := func(p *queue.Pilot) bool {
+		bestEffort := !slices.ContainsFunc(s.line, func(c *contract) bool {
+			class := c.demand.Class
+			return class != nil && class.Key == p.Class && !class.BestEffort && !c.Held.Empty()
+		})
 		bar := s.pilotBar(now, p)
-		fits := f.fits(bar)
+		fits := f.of(bestEffort).fits(bar)
 		if fits > 0 && fits < gantt.Plenty {
-			f.chart().Book(bar)
+			f.book(bar, bestEffort)
 		}
 		return fits > 0
 	}
@@ -247,9 +344,9 @@ func (s *Seller) afterBookings(now time.Time, d *queue.Demand, step *job.Step, o
 	if s.Book.Empty() || len(open) == 0 {
 		return open
 	}
-	f := &backfill{Seller: s, now: now}
+	f := s.timeline(now, d.Class.BestEffort)
 	sale := s.footprint(d.Class.Partition, d.Class.RunAs, d.Class.Need, step.Booking.Counted)
-	bar := gantt.Bar{To: min(lasts(step, d.Class.Limit, d.TaskTime), booking.Ahead), Holds: sale.Holds(d.Class.Need.CPUs)}
+	bar := gantt.Bar{To: min(taskLasts(d, step), booking.Ahead), Holds: sale.Holds(d.Class.Need.CPUs)}
 	if f.fits(bar) > 0 {
 		return open
 	}
@@ -260,16 +357,10 @@ func (s *Seller) afterBookings(now time.Time, d *queue.Demand, step *job.Step, o
 func (s bookSite) Clear(now time.Time, b *booking.Booking) {
 	capacity, bars := s.taken(now, true)
 	chart := s.Book.Chart(now, capacity, bars, nil)
-	var leases []*lease
-	for _, a := range s.allocations {
-		if !a.Pilot.Shape.Held {
-			leases = append(leases, a.Leases...)
-		}
-	}
-	// The newest have the least to lose.
-	slices.SortStableFunc(leases, func(x, y *lease) int { return y.At.Compare(x.At) })
 	start := max(b.From.Sub(now), 0)
-	for _, l := range leases {
+	s.unsettled = true
+	// The newest have the least to lose.
+	for _, l := range slices.Backward(s.outside(false)) {
 		bar, over := s.leaseBar(now, l, true), 0
 		for name, n := range bar.Holds {
 			if b.Holds[name] > 0 {
