@@ -6,6 +6,7 @@ import (
 	"os"
 	"slices"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -35,13 +36,31 @@ func awaitClean(t *testing.T, slurm, engine *clusters.Cluster) {
 	})
 }
 
+// busySlurmAndGridEngine starts the two side by side, since that is most of a test's time. Only an operator's Slurm needs two hosts.
+func busySlurmAndGridEngine(t *testing.T, operator bool) (slurm, engine *clusters.Cluster) {
+	clusters.Require(t)
+	hosts := 1
+	if operator {
+		hosts = 2
+	}
+	var starting sync.WaitGroup
+	starting.Go(func() { engine = clusters.GridEngine(t, clusters.Cores(4)) })
+	starting.Go(func() {
+		slurm = clusters.Slurm(t, clusters.Cores(4), clusters.Nodes(hosts))
+		slurm.Fill(t)
+	})
+	if starting.Wait(); t.Failed() {
+		t.FailNow()
+	}
+	return slurm, engine
+}
+
 func TestAJobSpansSlurmGridEngineAndAMachine(t *testing.T) {
 	t.Parallel()
 	for name, operator := range map[string]bool{"by reservations": true, "by late claims": false} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			slurm, engine := clusters.Slurm(t, clusters.Cores(4)), clusters.GridEngine(t, clusters.Cores(4))
-			slurm.Fill(t)
+			slurm, engine := busySlurmAndGridEngine(t, operator)
 			desk, lyon, bonn := machine(t, "desk", 2), beside(t, "lyon", slurm, operator), beside(t, "bonn", engine, operator)
 			join(desk, lyon, bonn)
 			job := submitTalk(desk, "lyon:4,bonn:3,desk:2")
@@ -68,13 +87,24 @@ func TestAJobSpansSlurmGridEngineAndAMachine(t *testing.T) {
 			}
 			awaitClean(t, slurm, engine)
 			if operator {
+				srunInAReservation(t, desk)
+				awaitClean(t, slurm, engine)
 				rivalAndCrash(t, slurm, engine, desk, lyon)
 			}
 		})
 	}
 }
 
-// rivalAndCrash goes on with the same clusters, which take a while to start.
+// srunInAReservation and rivalAndCrash go on with the same clusters, which take a while to start.
+func srunInAReservation(t *testing.T, desk *grid.Node) {
+	r := grid.JSON[api.Reservation](desk, "reserve", "-n", "6", "-t", "10", "--sites", "lyon")
+	got := desk.Souk("run", "--reservation", r.ID, "-a", "1-2", "--", "srun", "printenv", "SLURM_JOB_ID")
+	if ids := strings.Fields(got); !r.Guaranteed || len(ids) != 12 || len(slices.Compact(ids)) != 1 {
+		t.Errorf("in %+v the processes of two tasks printed %q", r, got)
+	}
+	desk.Souk("release", r.ID)
+}
+
 func rivalAndCrash(t *testing.T, slurm, engine *clusters.Cluster, desk, lyon *grid.Node) {
 	// No preview shows it, so it is found only when Slurm is asked, after Grid Engine has been.
 	slurm.Run(t, "scontrol", "create", "reservation", "ReservationName=rival", "Users="+clusters.Other, "StartTime=now+8minutes", "Duration=82", "Nodes=ALL")
