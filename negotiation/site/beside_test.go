@@ -98,7 +98,7 @@ func TestTheCoresBesideAReservationGoByRank(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			w := newWorld(t, 1)
 			a := w.add("a", "local", 4, withQueues(queue.Named{Name: "normal"}, queue.Named{Name: "urgent", Priority: 1}))
-			w.behave = func(_ string, r *run) (time.Duration, int) { return 20*time.Second + w.upTo(20*time.Second), 0 }
+			w.behave = func(string, *run) (time.Duration, int) { return 20*time.Second + w.upTo(20*time.Second), 0 }
 			w.start()
 			a.mustBook(limited(1, 2, time.Hour), 0)
 			a.begin(low)
@@ -256,10 +256,12 @@ func TestOneUserCannotUseUpTheNodesReservations(t *testing.T) {
 		_, err := a.machine.Buyer.Reserve(w.now, spec, false, nil)
 		return err
 	}
+	hers := 0
 	for reserve("ann") == nil {
+		hers++
 	}
-	if err := reserve("bob"); err != nil {
-		t.Error(err)
+	if err := reserve("bob"); err != nil || hers != 200 {
+		t.Errorf("after %d of hers, his gives %v", hers, err)
 	}
 }
 
