@@ -199,7 +199,7 @@ func (b *Buyer) ailment(now time.Time, c *contract, q Quote) (advice.Cause, stri
 	const grace = 5 * time.Second
 	waited := now.Sub(c.Period.From)
 	if len(c.running) == 0 && c.Receipt.Entries == 0 && waited > 0 && waited+a.Openings[0].In > c.StartIn+max(c.StartIn/2, grace) && c.job.idleAt(c.Seller) {
-		return advice.Queue, fmt.Sprintf("it bid a start within %s, and nothing has started after %s", job.FormatBrief(c.StartIn), job.FormatBrief(waited))
+		return advice.Queue, fmt.Sprintf("it bid a start within %s, and the wait will be %s or more", job.FormatBrief(c.StartIn), job.FormatBrief(waited+a.Openings[0].In))
 	}
 	return "", ""
 }

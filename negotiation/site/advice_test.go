@@ -298,7 +298,7 @@ func TestAThrottledTaskThatIsKilledToMoveDoesMove(t *testing.T) {
 }
 
 func TestAUsersBudgetIsNotTheJobs(t *testing.T) {
-	w, h := annWorld(t, new(10*cent), 4)
+	w, h := annWorld(t, new(10*cent))
 	spec := timed(100)
 	spec.User, spec.Budget = "ann", new(100*money.Credit)
 	spec.Steps[0].Estimate = nil

@@ -25,9 +25,9 @@ func (w *world) killed() (out []string) {
 	return out
 }
 
-func annWorld(t *testing.T, budget *money.Amount, cores int) (*world, *host) {
+func annWorld(t *testing.T, budget *money.Amount) (*world, *host) {
 	w := newWorld(t, 1)
-	h := w.add("h", "local", cores, centATask)
+	h := w.add("h", "local", 4, centATask)
 	h.config.Users = map[string]partner.User{"ann": {RunAs: "ann", Budget: budget}}
 	w.start()
 	return w, h
@@ -41,7 +41,7 @@ func straggle(_ string, r *run) (time.Duration, int) {
 }
 
 func TestAStragglerOutlivesItsShareOfAUsersBudget(t *testing.T) {
-	w, h := annWorld(t, new(1000000*money.Credit), 4)
+	w, h := annWorld(t, new(1000000*money.Credit))
 	w.behave = straggle
 	spec := timed(100)
 	spec.User = "ann"
@@ -117,7 +117,7 @@ func TestAJobThatBeginsLaterHoldsNoMoney(t *testing.T) {
 		w := newWorld(t, 1)
 		var a *host
 		if user {
-			w, a = annWorld(t, new(100*cent), 4)
+			w, a = annWorld(t, new(100*cent))
 		} else {
 			a = w.partner("a", "none", 0, seller.Config{})
 			b := w.partner("b", "local", 4, centATask)
@@ -144,7 +144,7 @@ func TestANewJobTakesNoMoneyFromARunningTask(t *testing.T) {
 		w := newWorld(t, 1)
 		var a *host
 		if user {
-			w, a = annWorld(t, new(1000*cent), 4)
+			w, a = annWorld(t, new(1000*cent))
 		} else {
 			a = w.partner("a", "none", 0, seller.Config{})
 			b := w.partner("b", "local", 4, centATask)

@@ -37,22 +37,17 @@ func crowd(b *testing.B, times int, do func(i int) error) {
 }
 
 // runJobs submits one-task jobs through the Go client, and then waits for them all.
-func runJobs(b *testing.B, n *grid.Node, count int, work client.Work) (submitting, all time.Duration) {
+func runJobs(b *testing.B, n *grid.Node, count int) {
 	c, jobs := client.New(n.Home), make([]*client.Job, count)
 	defer c.Close()
-	all = grid.Timed(func() {
-		submitting = grid.Timed(func() {
-			crowd(b, count, func(i int) (err error) {
-				jobs[i], err = c.Start(b.Context(), work)
-				return err
-			})
-		})
-		crowd(b, count, func(i int) error {
-			_, err := jobs[i].Wait(b.Context())
-			return err
-		})
+	crowd(b, count, func(i int) (err error) {
+		jobs[i], err = c.Start(b.Context(), client.Command("/bin/true"))
+		return err
 	})
-	return submitting, all
+	crowd(b, count, func(i int) error {
+		_, err := jobs[i].Wait(b.Context())
+		return err
+	})
 }
 
 // BenchmarkSmallJobs times separate jobs, each negotiated and synced, from the first submission to the last result.
@@ -62,7 +57,7 @@ func BenchmarkSmallJobs(b *testing.B) {
 			var rates []float64
 			for b.Loop() {
 				buyer, _ := grid.Pair(b, 2)
-				_, took := runJobs(b, buyer, jobs, client.Command("/bin/true"))
+				took := grid.Timed(func() { runJobs(b, buyer, jobs) })
 				rates = append(rates, float64(jobs)/took.Seconds())
 			}
 			b.ReportMetric(grid.Median(rates), "jobs/s")
@@ -109,10 +104,10 @@ func BenchmarkFullStore(b *testing.B) {
 			}
 			return took
 		}
-		runJobs(b, buyer, 100, client.Command("/bin/true"))
+		runJobs(b, buyer, 100)
 		few := measure()
 		for range 100 {
-			runJobs(b, buyer, 1000, client.Command("/bin/true"))
+			runJobs(b, buyer, 1000)
 		}
 		time.Sleep(5 * time.Second)
 		for i, took := range measure() {
