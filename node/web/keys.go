@@ -1,10 +1,13 @@
 package web
 
 import (
+	"bytes"
 	"context"
 	"crypto/hmac"
 	"crypto/sha256"
 	"encoding/hex"
+	"fmt"
+	"io"
 	"net/http"
 	"strings"
 )
@@ -42,32 +45,56 @@ func (d *Dashboard) cutKeys() {
 	d.keys = keys
 }
 
-// opens takes the key itself, or its pass for this life of the port. A page sends only passes: it keeps calling while the
-// node is down, when any account could listen in its place.
-func (k *key) opens(token, life string) bool {
+// maxSigned bounds a body that is read to check its sum.
+const maxSigned = 256 << 20
+
+// opens takes the key itself, or a pass: the sum of a request's body, a dot, and a signature of that one request for this
+// life of the port. A page sends only passes. It keeps calling while the node is down, when any account could listen in its
+// place, and that account can keep the page's connection after the node is back.
+func (k *key) opens(r *http.Request, life string) bool {
+	sum, signature, isPass := strings.Cut(token(r), ".")
+	if !isPass {
+		return hmac.Equal([]byte(token(r)), []byte(k.secret))
+	}
 	mac := hmac.New(sha256.New, []byte(k.secret))
-	mac.Write([]byte(life))
-	return hmac.Equal([]byte(token), []byte(k.secret)) || hmac.Equal([]byte(token), hex.AppendEncode(nil, mac.Sum(nil)))
+	mac.Write([]byte(strings.Join([]string{life, r.Method, r.URL.Path, r.URL.RawQuery, sum}, "\n")))
+	return hmac.Equal([]byte(signature), hex.AppendEncode(nil, mac.Sum(nil)))
 }
 
-// holder returns the key that a token stands for, if any, and the port's life.
-func (d *Dashboard) holder(token string) (account string, k *key, life string) {
+// token comes in a header, because a cookie would go to every port of the host.
+func token(r *http.Request) string {
+	return strings.TrimPrefix(r.Header.Get("Authorization"), "Bearer ")
+}
+
+// bodyMatches reports whether a request has the body that its pass is for. A file's path is its sum, which the API checks.
+func bodyMatches(r *http.Request) bool {
+	sum, _, isPass := strings.Cut(token(r), ".")
+	if !isPass || strings.HasPrefix(r.URL.Path, "/v1/files/") {
+		return true
+	}
+	body, err := io.ReadAll(io.LimitReader(r.Body, maxSigned))
+	r.Body = io.NopCloser(bytes.NewReader(body))
+	return err == nil && sum == fmt.Sprintf("%x", sha256.Sum256(body))
+}
+
+// holder returns the key that opens a request, if any, and the port's life.
+func (d *Dashboard) holder(r *http.Request) (account string, k *key, life string) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	if d.port == nil {
 		return "", nil, ""
 	}
 	for account, k := range d.keys {
-		if k.opens(token, d.port.life) {
+		if k.opens(r, d.port.life) {
 			return account, k, d.port.life
 		}
 	}
 	return "", nil, d.port.life
 }
 
-// pass gives a request to the API. The token comes in a header, because a cookie would go to every port of the host.
+// pass gives a request to the API.
 func (d *Dashboard) pass(w http.ResponseWriter, r *http.Request) {
-	account, k, life := d.holder(strings.TrimPrefix(r.Header.Get("Authorization"), "Bearer "))
+	account, k, life := d.holder(r)
 	var node http.Handler
 	if k != nil {
 		node = d.config.API(account)
@@ -80,7 +107,10 @@ func (d *Dashboard) pass(w http.ResponseWriter, r *http.Request) {
 	ctx, cancel := context.WithCancel(r.Context())
 	defer cancel()
 	defer context.AfterFunc(k.valid, cancel)()
-	r = r.Clone(ctx)
+	if r = r.Clone(ctx); !bodyMatches(r) {
+		refuse(w, http.StatusBadRequest, "the request is too large, or is not the one that its pass was made for")
+		return
+	}
 	// The node passes some requests on to other sites.
 	r.Header.Del("Authorization")
 	r.Header.Del("Cookie")

@@ -5,7 +5,6 @@ import (
 	"crypto/hmac"
 	"crypto/sha256"
 	"crypto/x509"
-	"encoding/hex"
 	"encoding/pem"
 	"fmt"
 	"io"
@@ -81,6 +80,33 @@ func who(t *testing.T, way api.Web, token string) string {
 	return "nobody"
 }
 
+// passFor signs a request's method, path and query, one a line, and its body, as a page does.
+func passFor(t *testing.T, way api.Web, request, body string) string {
+	mac, sum := hmac.New(sha256.New, []byte(way.Key)), sha256.Sum256([]byte(body))
+	fmt.Fprintf(mac, "%s\n%s\n%x", strings.Split(ask(t, way, "GET /v1/node").header.Get("WWW-Authenticate"), `"`)[1], request, sum)
+	return fmt.Sprintf("%x.%x", sum, mac.Sum(nil))
+}
+
+func TestAPassOpensOnlyItsOwnRequest(t *testing.T) {
+	way := on(t, start(t, t.TempDir()), "ann", api.WebRequest{})
+	look := passFor(t, way, "GET\n/v1/jobs\nlimit=1", "")
+	for _, c := range []struct {
+		request, pass string
+		want          int
+	}{
+		{"GET /v1/jobs?limit=1", look, 200},
+		{"GET /v1/jobs?limit=2", look, 401},
+		{"GET /v1/ledger?limit=1", look, 401},
+		{"POST /v1/jobs?limit=1", look, 401},
+		{"POST /v1/advice/a-1%3A2/deny", passFor(t, way, "POST\n/v1/advice/a-1:2/deny\n", ""), 200},
+		{"POST /v1/jobs", passFor(t, way, "POST\n/v1/jobs\n", "another body"), 400},
+	} {
+		if a := ask(t, way, c.request, "Authorization", "Bearer "+c.pass); a.status != c.want {
+			t.Errorf("%s: want %d, got %+v", c.request, c.want, a)
+		}
+	}
+}
+
 func TestGuards(t *testing.T) {
 	d := start(t, t.TempDir())
 	d.Mount("/answer/", http.HandlerFunc(func(http.ResponseWriter, *http.Request) {}))
@@ -137,9 +163,7 @@ func TestKeys(t *testing.T) {
 		t.Error("a user exposed the dashboard")
 	}
 
-	mac := hmac.New(sha256.New, []byte(ann.Key))
-	fmt.Fprint(mac, strings.Split(ask(t, ann, "GET /v1/node").header.Get("WWW-Authenticate"), `"`)[1])
-	pass := hex.EncodeToString(mac.Sum(nil))
+	pass := passFor(t, ann, "GET\n/v1/node\n", "")
 	before := who(t, ann, pass)
 	d.Stop()
 	d = start(t, home)

@@ -1,5 +1,5 @@
 // Calls to the node's API. The key stays in this tab's session storage, which unlike a cookie belongs to one port, and is
-// never sent: each request carries a pass that is good until the node next stops.
+// never sent: each request carries a pass that is good for it alone, until the node next stops.
 
 export class Refusal extends Error {
   constructor(message, status) {
@@ -10,28 +10,29 @@ export class Refusal extends Error {
   get away() { return [0, 503].includes(this.status); }
 }
 
-let pass = "";
+// life is what the node last said of its port's.
+let life;
 
-export function setKey(key) {
-  sessionStorage.setItem("key", key);
-  pass = "";
-}
+export const setKey = (key) => sessionStorage.setItem("key", key);
 
 const hex = (bytes) => [...new Uint8Array(bytes)].map((b) => b.toString(16).padStart(2, "0")).join("");
 
-async function passFor(challenge) {
-  const key = sessionStorage.getItem("key"), life = /life="(\w+)"/.exec(challenge)?.[1], text = new TextEncoder();
+async function passFor(method, url, body) {
+  const key = sessionStorage.getItem("key"), text = new TextEncoder();
   if (!key || !life) return "";
+  const sum = hex(await crypto.subtle.digest("SHA-256", text.encode(typeof body === "string" ? body : "")));
   const signer = await crypto.subtle.importKey("raw", text.encode(key), { name: "HMAC", hash: "SHA-256" }, false, ["sign"]);
-  return hex(await crypto.subtle.sign("HMAC", signer, text.encode(life)));
+  const request = [life, method, decodeURIComponent(url.pathname), url.search.slice(1), sum].join("\n");
+  return sum + "." + hex(await crypto.subtle.sign("HMAC", signer, text.encode(request)));
 }
 
 // call returns a successful response, or throws a Refusal.
 export async function call(method, path, { headers, ...rest } = {}) {
-  const attempt = () => fetch("/v1/" + path, { method, credentials: "same-origin", headers: { ...headers, Authorization: "Bearer " + pass }, ...rest })
+  const url = new URL("/v1/" + path, location.origin);
+  const attempt = async () => fetch(url, { method, headers: { ...headers, Authorization: "Bearer " + await passFor(method, url, rest.body) }, ...rest })
     .catch(() => { throw new Refusal("the node does not answer", 0); });
   let response = await attempt();
-  if (response.status === 401 && (pass = await passFor(response.headers.get("WWW-Authenticate")))) response = await attempt();
+  if (response.status === 401 && (life = /life="(\w+)"/.exec(response.headers.get("WWW-Authenticate"))?.[1])) response = await attempt();
   if (response.ok) return response;
   const answer = await response.json().catch(() => ({}));
   throw new Refusal(answer.error ?? `the node answered ${response.status}`, response.status);
