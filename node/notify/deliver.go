@@ -19,6 +19,9 @@ var errTooLate = errors.New("it could not be sent in time")
 // final is a refusal that another try would meet too.
 type final struct{ error }
 
+// deferral is a refusal for now of one address, which says nothing of the others.
+type deferral struct{ error }
+
 func isFinal(err error) bool {
 	_, is := errors.AsType[final](err)
 	return is

@@ -35,11 +35,13 @@ func (o *Outbox) sendMail(ctx context.Context, l *letter) error {
 		return nil
 	}
 	// A refusal of the login or the sender may be mended at this site, and one of this recipient or this text will not.
-	if refusal, ok := errors.AsType[*mail.SendError](err); ok && refusal.ErrorCode() >= 500 &&
-		(refusal.Reason == mail.ErrSMTPRcptTo || refusal.Reason == mail.ErrSMTPDataClose) {
+	switch refusal, ok := errors.AsType[*mail.SendError](err); {
+	case !ok, refusal.Reason != mail.ErrSMTPRcptTo && refusal.Reason != mail.ErrSMTPDataClose:
+		return err
+	case refusal.ErrorCode() >= 500:
 		return final{err}
 	}
-	return err
+	return deferral{err}
 }
 
 // mailServer insists on TLS unless the server is on this machine or the operator has said otherwise.

@@ -9,8 +9,10 @@ package notify
 import (
 	"cmp"
 	"crypto/rand"
+	"errors"
 	"fmt"
 	"log/slog"
+	"maps"
 	"slices"
 	"time"
 
@@ -27,6 +29,9 @@ const (
 	// A letter is tried for keptFor, with pauses that double up to maxPause.
 	keptFor  = 24 * time.Hour
 	maxPause = 5 * time.Minute
+	// A job's advice can change at every round. After freeAsks notices of it, one more goes in each askEvery.
+	freeAsks = 10
+	askEvery = 10 * time.Minute
 )
 
 // Channel is a way to send notices.
@@ -59,13 +64,21 @@ func (l *letter) key() string { return lettersKey + negotiation.Padded(l.Number)
 // Tally counts a channel's notices since the node started.
 type Tally struct{ Waiting, Sent, Failures, Dropped int }
 
+// pause counts the failures since the last success, and says when to try again.
+type pause struct {
+	setbacks int
+	resume   time.Time
+}
+
 // queue is one channel's letters, in the order of sending.
 type queue struct {
 	letters []*letter
-	// setbacks counts the failures since the last success, and resume is when to try again.
-	setbacks int
-	resume   time.Time
-	tally    Tally
+	// pause holds up the whole channel, and each of deferred only the letters to one address.
+	pause    pause
+	deferred map[string]pause
+	// rested is when each job will have all its freeAsks again.
+	rested map[string]time.Time
+	tally  Tally
 	// stirred wakes the channel's goroutine.
 	stirred chan struct{}
 }
@@ -85,7 +98,7 @@ func Open(settings config.Notify, records negotiation.Reader, log *slog.Logger) 
 	o = &Outbox{settings: settings, log: log, queues: map[Channel]*queue{}}
 	for channel, address := range map[Channel]string{Mail: settings.SMTP, Webhook: settings.Webhook} {
 		if address != "" {
-			o.queues[channel] = &queue{stirred: make(chan struct{}, 1)}
+			o.queues[channel] = &queue{deferred: map[string]pause{}, rested: map[string]time.Time{}, stirred: make(chan struct{}, 1)}
 		}
 	}
 	if o.tickets, err = negotiation.Load[ticket](records, ticketsKey); err != nil {
@@ -205,33 +218,63 @@ func (o *Outbox) next(now time.Time, out *negotiation.Batch, q *queue) (l *lette
 		}
 		return late
 	})
-	switch {
-	case len(q.letters) == 0:
-		return nil, time.Time{}
-	case now.Before(q.resume):
-		return nil, q.resume
+	maps.DeleteFunc(q.deferred, func(_ string, p pause) bool { return now.Sub(p.resume) > keptFor })
+	maps.DeleteFunc(q.rested, func(_ string, at time.Time) bool { return now.After(at) })
+	for _, l := range q.letters {
+		if due := q.due(l); !due.After(now) {
+			return l, time.Time{}
+		} else if resume.IsZero() || due.Before(resume) {
+			resume = due
+		}
 	}
-	return q.letters[0], time.Time{}
+	return nil, resume
+}
+
+// due is the first time at which a letter may be tried.
+func (q *queue) due(l *letter) time.Time {
+	due := later(q.pause.resume, q.deferred[l.To].resume)
+	if l.Asks != "" {
+		due = later(due, q.rested[l.Job].Add(-(freeAsks-1)*askEvery))
+	}
+	return due
+}
+
+func later(a, b time.Time) time.Time {
+	if a.After(b) {
+		return a
+	}
+	return b
+}
+
+// lengthen counts one more failure.
+func (p pause) lengthen(now time.Time) pause {
+	return pause{p.setbacks + 1, now.Add(negotiation.Backoff(p.setbacks, time.Second, maxPause))}
 }
 
 // settle records how a try ended.
 func (o *Outbox) settle(now time.Time, out *negotiation.Batch, q *queue, l *letter, failure error) {
 	switch {
 	case failure == nil:
-		q.tally.Sent++
+		if q.tally.Sent++; l.Asks != "" {
+			q.rested[l.Job] = later(q.rested[l.Job], now).Add(askEvery)
+		}
 	case isFinal(failure):
 		o.drop(q, l, failure)
 	default:
-		pause := negotiation.Backoff(q.setbacks, time.Second, maxPause)
-		o.log.Warn("a notice was not sent, and will be tried again", "job", l.Job, "by", l.Channel, "in", pause, "error", failure)
+		if _, alone := errors.AsType[deferral](failure); alone {
+			q.pause, q.deferred[l.To] = pause{}, q.deferred[l.To].lengthen(now)
+		} else {
+			q.pause = q.pause.lengthen(now)
+		}
+		o.log.Warn("a notice was not sent, and will be tried again", "job", l.Job, "by", l.Channel, "in", q.due(l).Sub(now), "error", failure)
 		q.tally.Failures++
-		q.setbacks, q.resume = q.setbacks+1, now.Add(pause)
 		// The fault may lie with this letter. Its job's letters keep their order, behind those of other jobs.
 		others := slices.DeleteFunc(slices.Clone(q.letters), func(other *letter) bool { return other.Job == l.Job })
 		q.letters = slices.Concat(others, slices.DeleteFunc(q.letters, func(other *letter) bool { return other.Job != l.Job }))
 		return
 	}
-	q.setbacks = 0
+	q.pause = pause{}
+	delete(q.deferred, l.To)
 	q.remove(out, func(other *letter) bool { return other == l })
 }
 

@@ -147,6 +147,26 @@ func TestLettersOutlastRestartsAndOneThatFailsHoldsUpNoOtherJob(t *testing.T) {
 	}
 }
 
+func TestAdviceThatKeepsChangingIsToldAtAPace(t *testing.T) {
+	r := newRig(t, config.Notify{SMTP: "localhost:25"})
+	q, sent := r.queues[Mail], map[string]int{}
+	for second := range 3600 {
+		r.Withdraw(&r.out, fmt.Sprint(second-1))
+		r.Ask(r.now, &r.out, everything, api.Status{Job: "restless"}, api.Question{Advice: fmt.Sprint(second)}, "")
+		if second == 100 {
+			r.Ask(r.now, &r.out, everything, api.Status{Job: "calm"}, api.Question{Advice: "once"}, "")
+		}
+		if l, _ := r.next(r.now, &r.out, q); l != nil {
+			sent[l.Job]++
+			r.settle(r.now, &r.out, q, l, nil)
+		}
+		r.now = r.now.Add(time.Second)
+	}
+	if last := r.send(Mail, taken); fmt.Sprint(sent) != "map[calm:1 restless:15]" || len(last) != 1 || last[0].Asks != "3599" {
+		t.Errorf("an hour brought %v, and then %d more", sent, len(last))
+	}
+}
+
 func TestAFloodCostsOnlyItsOwnUser(t *testing.T) {
 	r := newRig(t, config.Notify{Webhook: "http://localhost/"})
 	for range maxWaiting + 5 {

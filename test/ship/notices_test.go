@@ -86,6 +86,8 @@ func (v *visit) Mail(string, *smtp.MailOptions) error {
 func (v *visit) Rcpt(to string, _ *smtp.RcptOptions) error {
 	if v.to = to; strings.HasPrefix(to, "nobody@") {
 		return &smtp.SMTPError{Code: 550, Message: "no such user"}
+	} else if strings.HasSuffix(to, ".invalid") {
+		return &smtp.SMTPError{Code: 450, Message: "domain not found"}
 	}
 	return nil
 }
@@ -136,6 +138,22 @@ func TestMailOutlastsAClosedServerAndACrash(t *testing.T) {
 	has(t, failed.text, "Tasks: 1 failed\n", "Exit code: 3\n", "souk status lyon-1")
 	awaitMetric(n, `souk_notices_dropped_total{channel="mail"} 1`)
 	has(t, n.Read("lyon/souk.log"), "no such user")
+}
+
+func TestAMistypedAddressHoldsUpNoOther(t *testing.T) {
+	t.Parallel()
+	office := openPostOffice(t, plainly)
+	office.closed.Store(true)
+	n := site(t, "lyon", "notify:\n  smtp: "+office.address+"\n  from: souk@example.org\n").Up("--lrm", "local")
+	// With one pause for all, which doubles with each failure, these would take minutes.
+	for range 10 {
+		n.Souk("run", "--mail-user", "bob@example.invalid", "--", "true")
+	}
+	n.Souk("run", "--mail-user", "ann@example.org", "--", "true")
+	n.Souk("down")
+	office.closed.Store(false)
+	n.Up()
+	has(t, receive(t, office.letters).to, "ann@example.org")
 }
 
 func TestMailLogsInOnlyOverTLSThatItTrusts(t *testing.T) {
