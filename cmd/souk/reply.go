@@ -4,9 +4,11 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"net/http"
 
 	"github.com/spf13/cobra"
 
+	"github.com/souk/souk/node/api"
 	"github.com/souk/souk/node/client"
 	"github.com/souk/souk/node/notify"
 )
@@ -20,7 +22,7 @@ func (c *cli) adviceReply() *cobra.Command {
 		Short: "Answer advice with the mail on standard input, as a mail filter",
 		Long: `Answer advice with the mail on standard input, which must be a reply to its notice that starts with accept or deny.
 
-Bounces and automatic replies do nothing. While the node is stopped the exit code is 75, so that the mail server tries again.`,
+Bounces and automatic replies do nothing. While the node is stopped or out of room the exit code is 75, so that the mail server tries again.`,
 		Example: `  echo '"|/usr/bin/souk advice reply"' > ~/.forward`,
 		Args:    cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
@@ -33,7 +35,7 @@ Bounces and automatic replies do nothing. While the node is stopped the exit cod
 				return usageError{err}
 			}
 			q, err := c.client().Answer(cmd.Context(), token, answer)
-			if client.Away(err) {
+			if failure, ok := errors.AsType[*api.Error](err); client.Away(err) || ok && failure.Status >= http.StatusInternalServerError {
 				c.remark("%v", err)
 				return tryLater
 			} else if err != nil {

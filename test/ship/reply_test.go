@@ -5,7 +5,10 @@ package ship
 import (
 	"bytes"
 	"fmt"
+	"net"
+	"net/http"
 	"net/smtp"
+	"path/filepath"
 	"regexp"
 	"strings"
 	"testing"
@@ -43,6 +46,22 @@ func stateOf(n *grid.Node, l letter) advice.State {
 		}
 	}
 	return ""
+}
+
+func TestAReplyWaitsOutAFullDisk(t *testing.T) {
+	t.Parallel()
+	n := site(t, "lyon", "")
+	socket, err := net.Listen("unix", filepath.Join(n.Home, "souk.sock"))
+	must(t, err)
+	defer socket.Close()
+	full := &http.Server{ReadHeaderTimeout: grid.Patience, Handler: http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+		http.Error(w, `{"error": "the disk is full"}`, http.StatusInsufficientStorage)
+	})}
+	go func() { _ = full.Serve(socket) }()
+	filter := n.Command("advice", "reply")
+	filter.Stdin = strings.NewReader("From: ann@example.org\nSubject: Re: [souk:" + strings.Repeat("A", 26) + "]\n\naccept\n")
+	said, _ := filter.CombinedOutput() // The code says it all.
+	grid.Outcome{Stderr: string(said), Code: filter.ProcessState.ExitCode()}.Says(t, 75, "the disk is full")
 }
 
 func TestAReplyByMailAnswersAdviceOnce(t *testing.T) {
