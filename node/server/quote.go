@@ -68,7 +68,19 @@ func (s *Server) quote(r *http.Request) (api.Quote, error) {
 
 func (s *Server) requote(r *http.Request) (api.Quote, error) {
 	q, err := s.reround(r, job.Wishes{})
-	return quoteOf(q), err
+	if err != nil {
+		return api.Quote{}, err
+	}
+	out := quoteOf(q)
+	err = s.withJob(r, func(t engine.Turn, j *buyer.Job, _ span.Set) error {
+		// The bids are for tasks that could each run anywhere, at any time.
+		if j.Gang != nil && j.View(t.Now, nil).Asks == "" {
+			out = quoteOf(buyer.Quote{})
+			out.Remarks = []string{"the parts of a co-allocation start together in the first slot that is free, so it has no plans to pick from"}
+		}
+		return nil
+	})
+	return out, err
 }
 
 func (s *Server) replan(r *http.Request) (out api.Plan, err error) {
