@@ -114,6 +114,29 @@ func TestPages(t *testing.T) {
 			t.Errorf("the page %s is wider than a phone", page)
 		}
 	}
+	b.visit("gantt")
+	b.sees("#reservations", "lyon-r1")
+	if !eval[bool](b, `document.querySelector("#reservations tspan").getComputedTextLength() > 0`) {
+		t.Error("a phone does not show when the reservation is")
+	}
+
+	b.visit("submit")
+	b.write("[name=array]", "1-40")
+	b.write("[name=estimate]", "1m")
+	b.click("#ask")
+	b.sees("#plans .point text", "cheapest")
+	if !eval[bool](b, `[...document.querySelectorAll(".point text")].map((e) => e.getBoundingClientRect()).every((a, i, all) => a.right < innerWidth &&
+		all.slice(0, i).every((b) => a.left > b.right || b.left > a.right || a.top > b.bottom || b.top > a.bottom))`) {
+		t.Error("the names of plans overlap, or run off the screen")
+	}
+
+	// Plans would have a co-allocation's parts run apart.
+	b.visit("jobs/" + lyon.Souk("submit", "--components", "lyon:1,oslo:1", "--begin", "24h", "--time", "1m", "--", "true"))
+	b.click("#replan")
+	b.sees("#plans", "")
+	if text := b.text("#plans"); !strings.Contains(text, "no plans to pick from") {
+		t.Errorf("a co-allocation is offered %s", text)
+	}
 
 	renewed := lyon.Souk("web", "--new-key")
 	b.sees("#link", "locked")

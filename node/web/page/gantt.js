@@ -51,12 +51,13 @@ function booked(reservations, here, now) {
 // A reservation names no cores and no partition, so each has a row of its own on the same axis.
 function reservationChart(reservations, before, ahead) {
   const x = scale(-before, ahead), width = scale(0, before + ahead), times = timeTicks(-before, ahead), pitch = 44;
+  const when = (r) => (innerWidth >= 720 ? `${r.state}, ${clock(r.start)} to ${clock(r.end)}` : r.from_s > 0 ? "in " + duration(r.from_s) : r.state);
   return h("div", { class: "chart", id: "reservations" }, h("small", { class: "unit" }, "Reservations"),
     s("svg", { class: "plot", height: reservations.length * pitch, role: "img", "aria-label": "The reservations over time" }, rules(times, x),
       reservations.map((r, i) => {
         const from = Math.min(Math.max(r.from_s, -before), ahead), to = Math.min(Math.max(r.to_s, from), ahead);
         return s("svg", { class: "block reserved" + (r.state === "active" ? "" : " waiting"), y: i * pitch, height: pitch },
-          s("text", { x: x(0), dx: 7, y: 9 }, `${r.id}: ${count(r.cpus, "core")}`, s("tspan", { dx: 6 }, `${r.state}, ${clock(r.start)} to ${clock(r.end)}`)),
+          s("text", { x: x(0), dx: 7, y: 9 }, `${r.id}: ${count(r.cpus, "core")}`, s("tspan", { dx: 6 }, when(r))),
           s("rect", { x: x(from), width: width(to - from), y: 19, height: 20, rx: 4 }));
       }), nowLine(x)),
     axis(times, x, relative));

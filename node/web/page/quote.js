@@ -18,6 +18,12 @@ function range(values) {
   return [low - margin, high + margin];
 }
 
+// Each name has a side of its own, as their points may lie close together.
+function labelPlace(name, x) {
+  if (name !== "balanced") return { "text-anchor": "middle", dy: name === "fastest" ? -17 : 25 };
+  return parseFloat(x) > 50 ? { "text-anchor": "end", dx: -16, dy: 4 } : { dx: 16, dy: 0 };
+}
+
 function frontier(plans, picked, pick) {
   const [soon, late] = range(plans.map((p) => p.finish_in_s)), [cheap, dear] = range(plans.map((p) => p.cost));
   const x = scale(soon, late), y = scale(dear, cheap), best = plans.filter((p) => !p.beaten), times = timeTicks(Math.max(soon, 0), late, 5);
@@ -27,7 +33,7 @@ function frontier(plans, picked, pick) {
       tabindex: 0, role: "button", onclick: () => pick(i), onkeydown: (event) => void (event.key === "Enter" && pick(i)) },
       s("title", {}, `${p.names.join(", ") || "Plan " + (i + 1)}: ${planText(p)}`),
       s("circle", { class: "halo", r: 13, ...at }), s("circle", { r: 5.5, ...at }),
-      name && s("text", { x: at.cx, y: at.cy, dx: name === "cheapest" ? -16 : 12, dy: -16 }, name));
+      name && s("text", { x: at.cx, y: at.cy, ...labelPlace(name, at.cx) }, name));
   };
   return h("div", { class: "chart frontier" },
     h("small", { class: "unit" }, "Cost in credits"),
@@ -57,7 +63,7 @@ export function plansCard(quote, picked, pick, action) {
   return card("plans", "Plans", quote.plans.length > 1 && muted("Pick any point"),
     (quote.remarks ?? []).map((remark) => note("warn", remark)),
     quote.bids.some((b) => b.guessed) && note("info", "the time of a task is a guess; give an estimate if you know it"),
-    quote.plans.length === 0 ? empty(quote.bids.length ? "There is no plan." : "There is no plan, because no site bids.") : [
+    quote.plans.length === 0 ? empty(quote.bids.length || !quote.refusals.length ? "There is no plan." : "There is no plan, because no site bids.") : [
       h("div", { class: "beside" }, frontier(quote.plans, picked, pick),
         table(columns, listed, (p) => ({ class: "pickable" + (p.row === picked ? " picked" : ""), onclick: () => pick(p.row) }))),
       h("div", { class: "verdict" },
@@ -73,6 +79,6 @@ const bidColumns = [
   ["Task cost", (b) => credits(b.task_cost), "num"],
 ];
 
-export const bidsCard = (quote) => card("bids", "Bids", [],
+export const bidsCard = (quote) => quote.bids.length + quote.refusals.length > 0 && card("bids", "Bids", [],
   quote.bids.length > 0 && table(bidColumns, quote.bids),
   quote.refusals.map((r) => h("p", { class: "foot" }, site(r.site), " refuses: ", r.reason)));
