@@ -53,6 +53,7 @@ type node struct {
 	mesh     *mesh.Mesh
 	files    *transfer.Transfer
 	engine   *engine.Engine
+	intake   intake
 	batch    batchSystem
 	// fleet is nil at a site that only submits.
 	fleet *guest.Fleet

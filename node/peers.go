@@ -39,29 +39,41 @@ func (n *node) onChange() {
 }
 
 func (n *node) onMessage(from string, payload []byte) error {
+	// A message may be a hundred times as large once it is decoded, so it waits before that.
+	done := n.intake.admit(from, len(payload))
 	var m negotiation.Message
-	if err := codec.Decode(payload, &m); err != nil {
-		return err
+	err := codec.Decode(payload, &m)
+	if err == nil {
+		err = m.Check()
 	}
-	if err := m.Check(); err != nil {
-		return fmt.Errorf("checking a message: %w", err)
+	if err != nil {
+		done(0)
+		return fmt.Errorf("reading a message: %w", err)
 	}
-	n.receive(from, &m)
+	event := n.arrival(from, &m)
+	n.engine.Post(func(t engine.Turn) {
+		began := time.Now()
+		event(t)
+		done(time.Since(began))
+	})
 	return nil
 }
 
 // lookPatience bounds the look at the machine that a bid waits for. Past it the site bids, and a task finds out.
 const lookPatience = 250 * time.Millisecond
 
-func (n *node) receive(from string, m *negotiation.Message) {
+func (n *node) receive(from string, m *negotiation.Message) { n.engine.Post(n.arrival(from, m)) }
+
+// arrival makes a message an event, with whatever must be looked up outside the engine.
+func (n *node) arrival(from string, m *negotiation.Message) func(engine.Turn) {
 	var found negotiation.Findings
 	if m.Request != nil {
 		found = n.look(from, m.Request)
 	}
-	n.engine.Post(func(t engine.Turn) {
+	return func(t engine.Turn) {
 		n.meet(t, from)
 		t.Receive(t.Now, from, m, found)
-	})
+	}
 }
 
 // look finds what the machine has of a request's needs. It looks for programs and folders with the node's own rights,
