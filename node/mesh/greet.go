@@ -89,9 +89,10 @@ func (m *Mesh) serveGreeting(stream network.Stream) {
 		return
 	}
 	defer bound(m.ctx, stream, greetTimeout)()
-	limit := maxGreeting
-	if m.site(id) == nil {
-		limit = maxGuestGreeting
+	limit := maxGuestGreeting
+	if s := m.site(id); s != nil {
+		limit = maxGreeting
+		_ = s.pace.greetings.Wait(s.ctx) // A site that is revoked meanwhile is told so below.
 	}
 	hello, err := ReadValue[greeting](stream, limit)
 	if err != nil {

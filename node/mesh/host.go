@@ -13,6 +13,7 @@ import (
 	"github.com/libp2p/go-libp2p/core/network"
 	"github.com/libp2p/go-libp2p/core/peer"
 	"github.com/libp2p/go-libp2p/core/peerstore"
+	"github.com/libp2p/go-libp2p/core/protocol"
 	"github.com/libp2p/go-libp2p/core/transport"
 	rcmgr "github.com/libp2p/go-libp2p/p2p/host/resource-manager"
 	"github.com/libp2p/go-libp2p/p2p/net/swarm"
@@ -27,6 +28,9 @@ const (
 	// maxSites sizes every limit that grows with the grid. All of them may sit behind one IP address.
 	maxSites    = 1024
 	dialTimeout = 5 * time.Second
+	// maxCostlyStreams bounds a peer's streams of each protocol in which one takes megabytes. Memberlist allocates for a
+	// million nodes on a header's word.
+	maxCostlyStreams = 4
 	// relayDelay is the head start that a direct address has over a relay.
 	relayDelay = 300 * time.Millisecond
 )
@@ -111,6 +115,9 @@ func newResourceManager() (network.ResourceManager, error) {
 		System:      rcmgr.ResourceLimits{Conns: 4 * maxSites},
 		Transient:   rcmgr.ResourceLimits{ConnsInbound: maxSites / 2},
 		PeerDefault: rcmgr.ResourceLimits{Conns: 16, Streams: 2 * maxSites, Memory: 1 << 30},
+		ProtocolPeer: map[protocol.ID]rcmgr.ResourceLimits{
+			greetProtocol: {StreamsInbound: maxCostlyStreams}, exchangeProtocol: {StreamsInbound: maxCostlyStreams},
+		},
 	}.Build(rcmgr.InfiniteLimits)
 	perSecond := rate.Limit{RPS: 100, Burst: maxSites}
 	return rcmgr.NewResourceManager(rcmgr.NewFixedLimiter(limits),

@@ -15,7 +15,7 @@ import (
 const (
 	packetProtocol   = "/souk/memberlist/packet/1"
 	exchangeProtocol = "/souk/memberlist/stream/1"
-	maxPacket        = 64 << 10
+	maxPacket        = 4 << 10  // memberlist fills 1,400 bytes
 	maxQueuedPackets = 64 << 10 // bytes, for each site
 	rejoinEvery      = 5 * time.Second
 )
@@ -111,7 +111,7 @@ func (l *liveness) servePackets(from *site, s network.Stream) {
 	defer abort(s)
 	for {
 		packet, err := readFrame(s, maxPacket)
-		if err != nil {
+		if err != nil || from.pace.packets.Wait(from.ctx) != nil {
 			return
 		}
 		select {

@@ -6,7 +6,7 @@
 // and then hands over its roster, the addresses it knows and its latest report. A site that has accepted our greeting
 // is alive, and only then does anything else flow: messages (message.go), reports over gossipsub (report.go), the
 // caller's own streams (stream.go), and memberlist, which notices a peer that has gone quiet (liveness.go,
-// probe.go).
+// probe.go). Each member has its own rates (pace.go).
 //
 // A key that the roster does not admit is a guest (gate.go). It has a few seconds to show certificates or to join
 // (join.go), and every other protocol is closed to it. A partner's site is a member like any other here: callers ask

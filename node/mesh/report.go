@@ -16,7 +16,11 @@ import (
 // MaxReport is the longest payload that Publish carries.
 const MaxReport = 16 << 10
 
-const reportTopic = "souk/reports/1"
+const (
+	reportTopic = "souk/reports/1"
+	// maxGossip bounds what gossipsub reads at once, and so each entry of its queues. It splits longer lists itself.
+	maxGossip = 2 * MaxReport
+)
 
 // report numbers a payload. It may arrive both by gossip and in a greeting, in either order.
 type report struct {
@@ -49,6 +53,8 @@ func (m *Mesh) openReports() error {
 		pubsub.WithMessageSignaturePolicy(pubsub.StrictSign),
 		pubsub.WithSubscriptionFilter(pubsub.NewAllowlistSubscriptionFilter(reportTopic)),
 		pubsub.WithFloodPublish(true),
+		pubsub.WithAppSpecificRpcInspector(r.ration),
+		pubsub.WithMaxMessageSize(maxGossip),
 		pubsub.WithPeerOutboundQueueSize(maxSites),
 		pubsub.WithValidateQueueSize(4*maxSites),
 		pubsub.WithValidateWorkers(2))

@@ -35,6 +35,7 @@ type site struct {
 	messages, packets *outbox
 	inbox             inbox
 	report            reportOrder
+	pace              pace
 
 	// Guarded by mesh.mu.
 	state    State
@@ -52,6 +53,7 @@ type site struct {
 func (m *Mesh) newSite(member trust.Site, chain []trust.Record) *site {
 	s := &site{Site: member, mesh: m, chain: chain, wake: newSignal(), state: Suspect, since: time.Now(), hasNews: true}
 	s.ctx, s.cancel = context.WithCancel(m.ctx)
+	s.pace = newPace(m.cfg.speedup)
 	s.messages = &outbox{site: s, protocol: messageProtocol, limit: maxQueuedMessages}
 	s.packets = &outbox{site: s, protocol: packetProtocol, limit: maxQueuedPackets}
 	return s
