@@ -48,10 +48,16 @@ type reports struct {
 func (m *Mesh) openReports() error {
 	r := &reports{mesh: m, life: rand.Uint64()}
 	m.reports = r
+	// A report goes straight to every site that is connected, so passing it on is only a spare route. The defaults would
+	// bring six more copies, and list every recent report to a quarter of the grid each second.
+	spare := pubsub.DefaultGossipSubParams()
+	spare.D, spare.Dlo, spare.Dhi, spare.Dscore, spare.Dout = 3, 2, 6, 2, 0
+	spare.Dlazy, spare.GossipFactor = 3, 0
 	// The queues hold a report from every site at once; the defaults lose part of such a burst.
 	gossip, err := pubsub.NewGossipSub(m.ctx, m.members,
 		pubsub.WithMessageSignaturePolicy(pubsub.StrictSign),
 		pubsub.WithSubscriptionFilter(pubsub.NewAllowlistSubscriptionFilter(reportTopic)),
+		pubsub.WithGossipSubParams(spare),
 		pubsub.WithFloodPublish(true),
 		pubsub.WithAppSpecificRpcInspector(r.ration),
 		pubsub.WithMaxMessageSize(maxGossip),
