@@ -21,6 +21,8 @@ const (
 	reservationLife = 365 * 24 * time.Hour
 	renewAfter      = time.Hour
 	reviewEvery     = 10 * time.Second
+	// A relay holds two buffers for every pair of sites that meet through it.
+	circuitBuffer = 16 << 10
 )
 
 // relays makes this node a relay for other members, and reachable through some of them. A node with a port reserves
@@ -45,7 +47,7 @@ func (m *Mesh) openRelays() error {
 	var err error
 	// No limit on a circuit's time or bytes: gossipsub and streams refuse a limited connection.
 	r.service, err = relay.New(m.members, relay.WithACL(r), relay.WithResources(relay.Resources{
-		ReservationTTL: reservationLife, BufferSize: 64 << 10, MaxCircuits: maxSites,
+		ReservationTTL: reservationLife, BufferSize: circuitBuffer, MaxCircuits: maxSites,
 		MaxReservations: maxSites, MaxReservationsPerIP: maxSites, MaxReservationsPerASN: maxSites,
 	}))
 	if err == nil {
