@@ -113,8 +113,11 @@ func (s *site) keep() {
 	if m.awaitStart(s.ctx) != nil {
 		return
 	}
-	shortcut := m.cfg.scaled(shortcutEvery)
 	for tried := time.Now(); ; {
+		// The swarm makes 160 dials at once, and one that a firewall swallows keeps its place until it times out. Any news
+		// costs a greeting to every site. So both slow down as the grid grows.
+		crowd := time.Duration(1 + m.size()/32)
+		shortcut := m.cfg.scaled(shortcutEvery) * crowd
 		if !m.isConnected(s.ID) {
 			tried = time.Now()
 			if err := s.reach(); err != nil {
@@ -126,7 +129,7 @@ func (s *site) keep() {
 		if !settled {
 			pause = s.redialPause()
 		}
-		if !sleep(s.ctx, greetGap) || !s.wake.wait(s.ctx, pause) {
+		if !sleep(s.ctx, greetGap*crowd) || !s.wake.wait(s.ctx, pause) {
 			return
 		}
 		if settled && time.Since(tried) >= shortcut && m.directConn(s.ID) == nil {
