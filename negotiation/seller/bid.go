@@ -93,6 +93,8 @@ func (s *Seller) consider(now time.Time, buyer string, o *negotiation.Origin, pa
 		return sale, negotiation.NotNow("%s", s.trouble())
 	case len(s.contracts) >= maxContracts:
 		return sale, negotiation.NotNow("it holds %d contracts, which is its limit", maxContracts)
+	case buyer != s.Site && s.shares[buyer].contracts >= maxContractsEach:
+		return sale, negotiation.NotNow("it holds %d contracts of this site's, which is its limit", maxContractsEach)
 	}
 	if refusal := s.bookable(buyer, o, step); refusal != nil || inBooking(step) {
 		return sale, refusal

@@ -48,6 +48,8 @@ type contract struct {
 	Queue string `msgpack:"queue,omitempty"`
 	// Since is when its job began to wait.
 	Since time.Time `msgpack:"since"`
+	// Burden is what it counts for if its award was declined.
+	Burden int `msgpack:"burden,omitempty"`
 
 	Entry ledger.Entry `msgpack:"entry"`
 	// Price is what a core-hour was at the time Priced.
@@ -119,6 +121,7 @@ func (s *Seller) add(c *contract) {
 	c.refetch.Ring = func(time.Time) { s.fetch(c) }
 	s.contracts[c.key], s.line = c, append(s.line, c)
 	s.ofJob[c.demand.Job] = append(s.ofJob[c.demand.Job], c)
+	s.shares.count(c, 1)
 }
 
 // hesitation is how long, after a restart, tasks that may not run twice wait for the buyer to show whether the store is
@@ -160,6 +163,9 @@ func (s *Seller) restoreContracts(now time.Time, records negotiation.Reader) err
 func (s *Seller) Order(now time.Time, buyer string, o *negotiation.Order, refusal *negotiation.Refusal) {
 	c := s.contracts[o.Contract.Key(buyer)]
 	if c == nil {
+		if o.Award != nil && s.deaf(buyer) {
+			return
+		}
 		if c = s.accept(now, buyer, o, refusal); c == nil {
 			s.Out.Send(buyer, negotiation.Message{Statement: &negotiation.Statement{Contract: o.Contract, Closed: true}})
 			s.Out.Urgent = true
@@ -225,6 +231,9 @@ func (s *Seller) accept(now time.Time, buyer string, o *negotiation.Order, refus
 	var sale sale
 	if refusal == nil {
 		sale, refusal = s.consider(now, buyer, &t.Origin, t.Path, &t.Step, t.Attempt)
+	}
+	if refusal != nil || sale.rate > t.Rate {
+		c.Burden = burden(&t.Step)
 	}
 	s.add(c)
 	s.touch(c)

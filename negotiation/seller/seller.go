@@ -58,6 +58,7 @@ type Seller struct {
 	drained bool
 
 	contracts map[string]*contract
+	shares    shares
 	// line and allocations are in order of arrival.
 	line        []*contract
 	allocations []*allocation
@@ -89,7 +90,7 @@ type Seller struct {
 func Open(now time.Time, desk *partner.Desk, config Config, records negotiation.Reader) (*Seller, error) {
 	s := &Seller{
 		Context: desk.Context, desk: desk, config: config, queue: queue.New(config.Rules, tagPrefix(desk.Epoch)), history: history{},
-		contracts: map[string]*contract{}, waitlists: map[kind]*waitlist{}, ofJob: map[string][]*contract{}, unsettled: true,
+		contracts: map[string]*contract{}, waitlists: map[kind]*waitlist{}, ofJob: map[string][]*contract{}, shares: shares{}, unsettled: true,
 	}
 	s.review.Ring = func(time.Time) { s.unsettled = true }
 	if _, err := negotiation.Get(records, countersKey, &s.counters); err != nil {

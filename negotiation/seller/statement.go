@@ -87,6 +87,7 @@ func (s *Seller) store(now time.Time, c *contract) {
 	s.Clock.Clear(&c.resend)
 	s.Clock.Clear(&c.refetch)
 	delete(s.contracts, c.key)
+	s.shares.count(c, -1)
 	is, job := func(o *contract) bool { return o == c }, c.demand.Job
 	if s.line, s.ofJob[job] = slices.DeleteFunc(s.line, is), slices.DeleteFunc(s.ofJob[job], is); len(s.ofJob[job]) == 0 {
 		delete(s.ofJob, job)
