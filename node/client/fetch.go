@@ -96,6 +96,9 @@ func (f *fetcher) unpack(ctx context.Context, made blob.Ref, sub string) error {
 	defer archive.Close()
 	notes, err := pack.Extract(archive, root)
 	for _, note := range notes {
+		if note.SavedAs == "" {
+			f.Files-- // It is a link that was left out.
+		}
 		f.Notes = append(f.Notes, fmt.Sprintf("in %s, %s", filepath.Join(f.folder, sub), note))
 		f.unsynced.all = true
 	}

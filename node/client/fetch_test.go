@@ -1,6 +1,7 @@
 package client_test
 
 import (
+	"archive/tar"
 	"bytes"
 	"fmt"
 	"io/fs"
@@ -83,6 +84,20 @@ func TestFetchOverwritesNothing(t *testing.T) {
 	must(t, err)
 	if files := listing(t); files != "out=mine out.souk-1=new" || !strings.Contains(fmt.Sprint(got.Notes), "out.souk-1") {
 		t.Errorf("got %q and notes %q", files, got.Notes)
+	}
+}
+
+func TestALinkThatIsLeftOutIsNotCounted(t *testing.T) {
+	var archive bytes.Buffer
+	w := tar.NewWriter(&archive)
+	for name, target := range map[string]string{"in": "x", "out": "../../x"} {
+		must(t, w.WriteHeader(&tar.Header{Name: name, Typeflag: tar.TypeSymlink, Linkname: target}))
+	}
+	must(t, w.Close())
+	node, c := start(t)
+	node.Do(func() { node.Tasks = []api.Task{{State: api.Done, Made: node.Store(archive.Bytes())}} })
+	if got, err := c.Fetch(t.Context(), "last", t.TempDir()); err != nil || got.Files != 1 || len(got.Notes) != 1 {
+		t.Errorf("got %+v, %v", got, err)
 	}
 }
 
