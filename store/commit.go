@@ -198,6 +198,9 @@ func (w *writer) deletePrefix(prefix string) error {
 }
 
 func (w *writer) set(key, value []byte) error {
+	if len(value) >= largeValue {
+		w.store.logged.Add(int64(len(value)))
+	}
 	return w.fit(func() error { return w.txn.Set(key, value) })
 }
 

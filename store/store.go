@@ -18,6 +18,7 @@ import (
 	"strconv"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"syscall"
 	"time"
 
@@ -35,12 +36,11 @@ var ErrClosed = errors.New("the store is closed")
 const (
 	dataPrefix   = "d"
 	intentPrefix = "i"
+	ballastKey   = "m/ballast"
 	decidedKey   = "m/decided"
 	epochKey     = "m/epoch"
 	formatKey    = "m/format"
 )
-
-const collectEvery = 10 * time.Minute
 
 // A Store is an open table.
 type Store struct {
@@ -48,6 +48,8 @@ type Store struct {
 	lock  *os.File
 	disk  *disk
 	epoch string
+	// logged counts the bytes that have gone to the value log since it was last stirred.
+	logged atomic.Int64
 
 	closing chan struct{}
 	users   sync.WaitGroup // calls that are inside db
@@ -96,10 +98,10 @@ func (s *Store) open(dir string, log *slog.Logger) (err error) {
 func smallOptions(dir string) badger.Options {
 	return badger.DefaultOptions(dir).
 		WithSyncWrites(true).
-		WithMemTableSize(8 << 20).
+		WithMemTableSize(memTable).
 		WithNumMemtables(2).
 		WithValueLogFileSize(maxValue).
-		WithValueThreshold(64 << 10).
+		WithValueThreshold(largeValue).
 		WithBlockCacheSize(0).
 		WithCompression(options.None).
 		WithNumCompactors(2).
@@ -160,24 +162,6 @@ func newEpoch() string {
 
 // Epoch tells this store from any that the site had before: 8 random lower-case letters and digits, a letter first.
 func (s *Store) Epoch() string { return s.epoch }
-
-// collect reclaims the space of large values, which Badger never does unasked.
-func (s *Store) collect(log *slog.Logger) {
-	for {
-		select {
-		case <-s.closing:
-			return
-		case <-time.After(collectEvery):
-		}
-		var err error
-		for err == nil && !s.closed() && s.disk.require(roomToCommit) == nil {
-			err = s.db.RunValueLogGC(0.5)
-		}
-		if err != nil && !errors.Is(err, badger.ErrNoRewrite) {
-			log.Warn("cannot reclaim space in the store", "error", err)
-		}
-	}
-}
 
 func (s *Store) closed() bool {
 	select {
