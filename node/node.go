@@ -28,6 +28,7 @@ import (
 	"github.com/souk/souk/node/notify"
 	"github.com/souk/souk/node/server"
 	"github.com/souk/souk/node/transfer"
+	"github.com/souk/souk/node/vet"
 	"github.com/souk/souk/store"
 	"github.com/souk/souk/store/blob"
 )
@@ -54,6 +55,7 @@ type node struct {
 	files    *transfer.Transfer
 	engine   *engine.Engine
 	intake   intake
+	names    *vet.Names
 	batch    batchSystem
 	// fleet is nil at a site that only submits.
 	fleet *guest.Fleet
@@ -119,6 +121,7 @@ func (n *node) open(dir string) (err error) {
 	n.mesh.Handle(outputProtocol, n.serveOutput)
 
 	name := n.mesh.Self().Name
+	n.names = vet.New(n.batch.driver, name, n.settings)
 	machine, err := site.Open(time.Now(), n.records.Epoch(), n.batch.terms(name, n.settings), n.mesh, n.roster(), n.records)
 	if err != nil {
 		return err

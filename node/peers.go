@@ -83,7 +83,10 @@ func (n *node) look(from string, r *negotiation.Request) (found negotiation.Find
 		return found
 	}
 	found.Cached = n.files.Cached(from, r.Largest)
-	if _, foreign := n.mesh.Owner(from); n.fleet != nil && !foreign && r.Origin.User == "" {
+	if _, foreign := n.mesh.Owner(from); n.fleet == nil || foreign {
+		return found
+	}
+	if found.Unfit = n.names.Wrong(&r.Step); found.Unfit == nil && r.Origin.User == "" {
 		ctx, cancel := context.WithTimeout(context.Background(), lookPatience)
 		defer cancel()
 		found.Unfit = n.fleet.Lacks(ctx, &r.Step)
