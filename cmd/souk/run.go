@@ -148,7 +148,9 @@ func (c *cli) prepare(ctx context.Context, draft job.Draft) (job.Spec, error) {
 
 // send never tries again, because that could run the job twice.
 func (c *cli) send(ctx context.Context, via string, spec job.Spec) (api.Submitted, error) {
+	answered := explainSilence(ctx, c.client(), c.remark)
 	sent, err := c.client().At(via).Submit(ctx, spec)
+	answered()
 	if errors.Is(err, client.ErrBroken) {
 		err = fmt.Errorf("%w; it may have taken the job, so look in '%s' before you submit again", err, strings.TrimSuffix("souk jobs --via "+via, " --via "))
 	}

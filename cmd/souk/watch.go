@@ -84,7 +84,7 @@ func (w *watcher) patiently(ctx context.Context, call func() error) error {
 	var told, back string
 	tries := 0
 	err := client.Patiently(ctx, func() error {
-		err := call()
+		err := w.despiteFullDisk(ctx, call)
 		tries++
 		text := "the node has stopped; running tasks go on, and this command goes on after 'souk up'"
 		switch {
@@ -129,8 +129,9 @@ func (w *watcher) follow(ctx context.Context, id string, tail *client.Tail) (api
 	var status api.Status
 	var revisionRead uint64
 	step := func() (err error) {
+		answered := explainSilence(ctx, w.node, w.remark)
 		status, err = w.node.Status(ctx, id, wait)
-		switch {
+		switch answered(); {
 		case err != nil || tail == nil:
 			return err
 		case status.State.Ended():
