@@ -2,6 +2,7 @@
 package wfformat
 
 import (
+	"bytes"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -50,6 +51,7 @@ func (t Task) BytesFrom(parent int) (bytes int64) {
 // The limits on a document, and on the numbers in it.
 const (
 	maxDocument = 256 << 20
+	maxEntries  = 1_000_000
 	maxSeconds  = 365 * 24 * 3600
 	maxCores    = 1 << 20
 	maxBytes    = 1 << 46
@@ -60,16 +62,35 @@ type document struct {
 	Version  string `json:"schemaVersion"`
 	Workflow struct {
 		Specification struct {
-			Tasks []specified `json:"tasks"`
-			Files []struct {
+			Tasks list[specified] `json:"tasks"`
+			Files list[struct {
 				ID    string `json:"id"`
 				Bytes int64  `json:"sizeInBytes"`
-			} `json:"files"`
+			}] `json:"files"`
 		} `json:"specification"`
 		Execution struct {
-			Tasks []executed `json:"tasks"`
+			Tasks list[executed] `json:"tasks"`
 		} `json:"execution"`
 	} `json:"workflow"`
+}
+
+// list has maxEntries at most. A plain slice would take a hundred bytes for every three of an empty entry.
+type list[T any] []T
+
+func (l *list[T]) UnmarshalJSON(text []byte) error {
+	entries := json.NewDecoder(bytes.NewReader(text))
+	if first, _ := entries.Token(); first != json.Delim('[') {
+		return json.Unmarshal(text, (*[]T)(l))
+	}
+	for n := 0; entries.More(); n++ {
+		if n == maxEntries {
+			return fmt.Errorf("a list is longer than the limit of %d entries", maxEntries)
+		}
+		if err := entries.Decode(&struct{}{}); err != nil {
+			return err
+		}
+	}
+	return json.Unmarshal(text, (*[]T)(l))
 }
 
 type specified struct {

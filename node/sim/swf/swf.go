@@ -27,6 +27,8 @@ const (
 	maxLine  = 1 << 20
 	maxSpan  = 100 * 365 * 24 * time.Hour
 	maxCores = 1 << 30
+	// maxLines bounds the memory, and the time, that a small archive can claim.
+	maxLines = 20_000_000
 )
 
 // Job is one job that ran. Its Cores, Run and Request are positive.
@@ -77,6 +79,8 @@ func Read(r io.Reader) (Log, error) {
 		line := strings.TrimSpace(strings.TrimPrefix(lines.Text(), "\ufeff"))
 		var err error
 		switch {
+		case n > maxLines:
+			err = fmt.Errorf("a log may have %d lines: cut it", maxLines)
 		case line == "":
 		case line[0] == ';':
 			log.header(line[1:])

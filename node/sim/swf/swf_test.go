@@ -56,14 +56,16 @@ func TestSWF(t *testing.T) {
 	}
 }
 
-func TestSacct(t *testing.T) {
-	log, err := Read(strings.NewReader(`JobID|JobName|User|Submit|Start|End|NCPUS|Timelimit
+const accounting = `JobID|JobName|User|Submit|Start|End|NCPUS|Timelimit
 7|a|b|ann|2024-03-01T10:00:00|2024-03-01T10:00:30|2024-03-01T10:10:30|4|1-02:00:00
 7.batch|batch||2024-03-01T10:00:30|2024-03-01T10:00:30|2024-03-01T10:10:30|4|
 8_1|c|bob|2024-03-01T10:01:00|2024-03-01T10:01:00|2024-03-01T10:01:20|1|UNLIMITED
 9|c|bob|2024-03-01T10:02:00|None|2024-03-01T10:03:00|1|10:00
 10|c|bob|2024-03-01T10:02:00|2024-03-01T10:02:00|Unknown|1|10:00
-`))
+`
+
+func TestSacct(t *testing.T) {
+	log, err := Read(strings.NewReader(accounting))
 	want := []Job{
 		{Number: 1, Wait: 30 * s, Run: 600 * s, Request: 26 * time.Hour, Requested: true, Cores: 4, User: 1, Executable: 1},
 		{Number: 2, Submit: 60 * s, Run: 20 * s, Request: 20 * s, Cores: 1, User: 2, Executable: 2},
