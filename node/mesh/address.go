@@ -79,6 +79,7 @@ func (m *Mesh) announce(relays [][]byte) error {
 	record, err := trust.Seal(m.trust.Key(), addressPurpose, body)
 	if err == nil {
 		m.learnAddresses([]trust.Record{record})
+		m.greetAll()
 	}
 	return err
 }
@@ -92,7 +93,7 @@ func (m *Mesh) learnAddresses(records []trust.Record) {
 	if changed {
 		m.mu.Lock()
 		defer m.mu.Unlock()
-		m.greetAllLocked()
+		m.passOnLocked()
 	}
 }
 

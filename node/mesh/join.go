@@ -203,6 +203,7 @@ func (m *Mesh) admission(err error) admission {
 		return admission{Refusal: err.Error()}
 	}
 	m.followRoster()
+	m.greetAll()
 	return admission{Records: m.trust.Roster().Records(), Addresses: m.book.records()}
 }
 

@@ -6,7 +6,7 @@
 // and then hands over its roster, the addresses it knows and its latest report. A site that has accepted our greeting
 // is alive, and only then does anything else flow: messages (message.go), reports over gossipsub (report.go), the
 // caller's own streams (stream.go), and memberlist, which notices a peer that has gone quiet (liveness.go,
-// probe.go). Each member has its own rates (pace.go).
+// probe.go). Each member has its own rates (pace.go), and so has news (news.go).
 //
 // A key that the roster does not admit is a guest (gate.go). It has a few seconds to show certificates or to join
 // (join.go), and every other protocol is closed to it. A partner's site is a member like any other here: callers ask
@@ -93,6 +93,7 @@ type Mesh struct {
 	cancel  context.CancelFunc
 	workers sync.WaitGroup
 	changes signal
+	hearsay signal // for passOn
 	close   func() error
 
 	mu      sync.Mutex // guards what follows, and the state of every site
@@ -109,7 +110,7 @@ func Open(cfg Config) (*Mesh, error) {
 	}
 	m := &Mesh{
 		cfg: cfg, log: cmp.Or(cfg.Log, slog.New(slog.DiscardHandler)), trust: store, id: store.Roster().Self().ID,
-		changes: newSignal(), sites: map[peer.ID]*site{}, changed: make(chan struct{}),
+		changes: newSignal(), hearsay: newSignal(), sites: map[peer.ID]*site{}, changed: make(chan struct{}),
 	}
 	m.ctx, m.cancel = context.WithCancel(context.Background())
 	m.close = sync.OnceValue(m.shutDown)
@@ -137,6 +138,7 @@ func (m *Mesh) Start() {
 	m.workers.Go(m.relays.keep)
 	m.workers.Go(m.hints.keep)
 	m.workers.Go(m.tellChanges)
+	m.workers.Go(m.passOn)
 	go m.reports.receive()
 	m.changeLocked()
 }
@@ -203,6 +205,7 @@ func (m *Mesh) Expelled() bool { return m.trust.Roster().Expelled() }
 // Revoke expels a site and cuts it off, and with a partner's first site all of that partner's. The other members hear of
 // it now, or when they next connect to one that has.
 func (m *Mesh) Revoke(site string) error {
+	defer m.greetAll()
 	defer m.followRoster()
 	return m.trust.Revoke(site)
 }
@@ -244,7 +247,7 @@ func (m *Mesh) followRoster() {
 			m.workers.Go(s.keep)
 		}
 	}
-	m.greetAllLocked()
+	m.passOnLocked()
 	m.changeLocked()
 }
 

@@ -3,6 +3,7 @@ package mesh
 import (
 	"context"
 	"fmt"
+	"os"
 	"strings"
 	"testing"
 	"time"
@@ -55,4 +56,43 @@ func TestAMemberMayHoldFewCostlyStreams(t *testing.T) {
 		leave()
 	}
 	converse(t, a, b)
+}
+
+// BenchmarkGossip has 50 sites report once each every five seconds, and counts all that one of them reads meanwhile.
+func BenchmarkGossip(b *testing.B) {
+	const sites, period = 50, 5 * time.Second
+	nodes, began := []*node{start(b, "s0", anyPort)}, time.Now()
+	for i := 1; i < sites; i++ {
+		nodes = append(nodes, nodes[0].add(fmt.Sprint("s", i), anyPort, Ordinary))
+	}
+	for _, n := range nodes {
+		eventually(b, n.name()+" meets all", func() bool { return len(n.greeted()) == sites-1 })
+	}
+	joining := time.Since(began)
+	round := func() {
+		word := fmt.Sprintf("%300d", time.Now().UnixNano())
+		for _, n := range nodes {
+			n.Publish([]byte(word))
+			time.Sleep(period / sites)
+		}
+		for _, n := range nodes[1:] {
+			nodes[0].awaitReport(n.name() + ":" + word)
+		}
+	}
+	read := func() (bytes float64) {
+		counters, err := os.ReadFile("/proc/self/io")
+		if err != nil {
+			b.Skip("needs Linux, to count bytes")
+		}
+		value(fmt.Sscanf(string(counters), "rchar: %f", &bytes))
+		return bytes
+	}
+	round()
+	round()
+	before := read()
+	for b.Loop() {
+		round()
+	}
+	b.ReportMetric((read()-before)/sites/b.Elapsed().Seconds()/1000, "kB/s")
+	b.ReportMetric(joining.Seconds(), "s-to-join")
 }

@@ -100,13 +100,6 @@ func (s *site) greetSoon() {
 	s.wake.raise()
 }
 
-func (m *Mesh) greetAllLocked() {
-	for _, s := range m.sites {
-		s.hasNews = true
-		s.wake.raise()
-	}
-}
-
 // keep holds a connection to the site and keeps it informed, for as long as it is a member.
 func (s *site) keep() {
 	m := s.mesh
@@ -114,10 +107,8 @@ func (s *site) keep() {
 		return
 	}
 	for tried := time.Now(); ; {
-		// The swarm makes 160 dials at once, and one that a firewall swallows keeps its place until it times out. Any news
-		// costs a greeting to every site. So both slow down as the grid grows.
-		crowd := time.Duration(1 + m.size()/32)
-		shortcut := m.cfg.scaled(shortcutEvery) * crowd
+		// The swarm makes 160 dials at once, and one that a firewall swallows keeps its place until it times out.
+		shortcut := m.cfg.scaled(shortcutEvery) * time.Duration(1+m.size()/32)
 		if !m.isConnected(s.ID) {
 			tried = time.Now()
 			if err := s.reach(); err != nil {
@@ -129,7 +120,7 @@ func (s *site) keep() {
 		if !settled {
 			pause = s.redialPause()
 		}
-		if !sleep(s.ctx, greetGap*crowd) || !s.wake.wait(s.ctx, pause) {
+		if !sleep(s.ctx, greetGap) || !s.wake.wait(s.ctx, pause) {
 			return
 		}
 		if settled && time.Since(tried) >= shortcut && m.directConn(s.ID) == nil {
