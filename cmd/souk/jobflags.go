@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"io"
 	"io/fs"
 	"os"
 	"strings"
@@ -113,9 +112,9 @@ func (f jobFlag) Type() string { return cmp.Or(f.option.Arg, "bool") }
 
 func (c *cli) readFile(path string) ([]byte, error) {
 	if path == "-" {
-		return io.ReadAll(c.stdin)
+		return client.ReadList("standard input", c.stdin)
 	}
-	return os.ReadFile(path)
+	return client.ReadFile(path)
 }
 
 func (c *cli) readPolicy(path string) (text, absolute string, err error) {

@@ -116,7 +116,7 @@ func sourceOf(dir string, options []string) (job.Source, error) {
 func NewSource(dir string) job.Source {
 	return job.Source{
 		Dir: dir, LookupEnv: os.LookupEnv, ReadDir: os.ReadDir, Now: time.Now(),
-		ReadFile:   func(path string) ([]byte, error) { return os.ReadFile(from(dir, path)) },
+		ReadFile:   func(path string) ([]byte, error) { return ReadFile(from(dir, path)) },
 		ReadPolicy: func(path string) (string, string, error) { return ReadPolicy(from(dir, path)) },
 	}
 }
