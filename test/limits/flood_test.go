@@ -1,3 +1,5 @@
+//go:build !race
+
 // Package limits gives real nodes and commands more than docs/limits.md allows, with little memory to bear it in.
 package limits
 
