@@ -16,7 +16,11 @@ import (
 // MaxReport is the longest payload that Publish carries.
 const MaxReport = 16 << 10
 
-const reportTopic = "souk/reports/1"
+const (
+	reportTopic = "souk/reports/1"
+	// maxGossip bounds what gossipsub reads at once, and so each entry of its queues. It splits longer lists itself.
+	maxGossip = 2 * MaxReport
+)
 
 // report numbers a payload. It may arrive both by gossip and in a greeting, in either order.
 type report struct {
@@ -44,11 +48,19 @@ type reports struct {
 func (m *Mesh) openReports() error {
 	r := &reports{mesh: m, life: rand.Uint64()}
 	m.reports = r
+	// A report goes straight to every site that is connected, so passing it on is only a spare route. The defaults would
+	// bring six more copies, and list every recent report to a quarter of the grid each second.
+	spare := pubsub.DefaultGossipSubParams()
+	spare.D, spare.Dlo, spare.Dhi, spare.Dscore, spare.Dout = 3, 2, 6, 2, 0
+	spare.Dlazy, spare.GossipFactor = 3, 0
 	// The queues hold a report from every site at once; the defaults lose part of such a burst.
 	gossip, err := pubsub.NewGossipSub(m.ctx, m.members,
 		pubsub.WithMessageSignaturePolicy(pubsub.StrictSign),
 		pubsub.WithSubscriptionFilter(pubsub.NewAllowlistSubscriptionFilter(reportTopic)),
+		pubsub.WithGossipSubParams(spare),
 		pubsub.WithFloodPublish(true),
+		pubsub.WithAppSpecificRpcInspector(r.ration),
+		pubsub.WithMaxMessageSize(maxGossip),
 		pubsub.WithPeerOutboundQueueSize(maxSites),
 		pubsub.WithValidateQueueSize(4*maxSites),
 		pubsub.WithValidateWorkers(2))

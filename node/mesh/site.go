@@ -35,6 +35,7 @@ type site struct {
 	messages, packets *outbox
 	inbox             inbox
 	report            reportOrder
+	pace              pace
 
 	// Guarded by mesh.mu.
 	state    State
@@ -52,6 +53,7 @@ type site struct {
 func (m *Mesh) newSite(member trust.Site, chain []trust.Record) *site {
 	s := &site{Site: member, mesh: m, chain: chain, wake: newSignal(), state: Suspect, since: time.Now(), hasNews: true}
 	s.ctx, s.cancel = context.WithCancel(m.ctx)
+	s.pace = newPace(m.cfg.speedup)
 	s.messages = &outbox{site: s, protocol: messageProtocol, limit: maxQueuedMessages}
 	s.packets = &outbox{site: s, protocol: packetProtocol, limit: maxQueuedPackets}
 	return s
@@ -98,21 +100,15 @@ func (s *site) greetSoon() {
 	s.wake.raise()
 }
 
-func (m *Mesh) greetAllLocked() {
-	for _, s := range m.sites {
-		s.hasNews = true
-		s.wake.raise()
-	}
-}
-
 // keep holds a connection to the site and keeps it informed, for as long as it is a member.
 func (s *site) keep() {
 	m := s.mesh
 	if m.awaitStart(s.ctx) != nil {
 		return
 	}
-	shortcut := m.cfg.scaled(shortcutEvery)
 	for tried := time.Now(); ; {
+		// The swarm makes 160 dials at once, and one that a firewall swallows keeps its place until it times out.
+		shortcut := m.cfg.scaled(shortcutEvery) * time.Duration(1+m.size()/32)
 		if !m.isConnected(s.ID) {
 			tried = time.Now()
 			if err := s.reach(); err != nil {
