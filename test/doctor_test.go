@@ -13,6 +13,7 @@ import (
 	"github.com/souk/souk/node/api"
 	"github.com/souk/souk/node/doctor"
 	"github.com/souk/souk/test/clusters"
+	"github.com/souk/souk/test/expect"
 	"github.com/souk/souk/test/grid"
 )
 
@@ -59,7 +60,7 @@ func TestDoctorWithNoNode(t *testing.T) {
 	wantVerdicts(t, n, 1, map[string]string{"settings": `fail souk.yaml:2 … "account"`})
 
 	taken, err := net.Listen("tcp", "127.0.0.1:0")
-	must(t, err)
+	expect.Must(t, err)
 	defer taken.Close()
 	n.Write("site/souk.yaml", "lrm: local\nwork_dir: souk.yaml/work\nsetup: [load gcc]\nlisten: "+taken.Addr().String())
 	n.Prefix = []string{"sh", "-c", `ulimit -n 100 && exec "$@"`, "sh"}

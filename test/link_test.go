@@ -14,15 +14,9 @@ import (
 
 	"github.com/souk/souk/node/api"
 	"github.com/souk/souk/test/clusters"
+	"github.com/souk/souk/test/expect"
 	"github.com/souk/souk/test/grid"
 )
-
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
 
 // running is a command that the test watches while it runs.
 type running struct {
@@ -37,11 +31,11 @@ type running struct {
 func launch(t *testing.T, cmd *exec.Cmd) *running {
 	t.Helper()
 	output, err := os.CreateTemp(t.TempDir(), "output")
-	must(t, err)
+	expect.Must(t, err)
 	defer output.Close()
 	r := &running{Cmd: cmd, t: t, output: output.Name(), ended: make(chan struct{})}
 	cmd.Stdout, cmd.Stderr = output, output
-	must(t, cmd.Start())
+	expect.Must(t, cmd.Start())
 	go func() {
 		_ = cmd.Wait()
 		close(r.ended)
@@ -129,13 +123,13 @@ func TestALinkOutlastsBreaksAndRestarts(t *testing.T) {
 	checkFilesCross(t, laptop, "far")
 	child := func() (pid int) {
 		_, err := fmt.Sscan(laptop.Read("pid"), &pid)
-		must(t, err)
+		expect.Must(t, err)
 		return pid
 	}
 
 	job := laptop.Souk(append([]string{"submit", "-a", "1-60"}, counted(filepath.Join(laptop.Dir, "starts"), "0.2")...)...)
 	grid.Await(t, "a task to end", func() bool { return laptop.Status(job).Counts.Done > 0 })
-	must(t, syscall.Kill(child(), syscall.SIGKILL))
+	expect.Must(t, syscall.Kill(child(), syscall.SIGKILL))
 	link.await("the link to far is up again")
 	laptop.Kill()
 	link.await("waits for 'souk up'")
@@ -147,7 +141,7 @@ func TestALinkOutlastsBreaksAndRestarts(t *testing.T) {
 	checkOnce(t, laptop, job, 60)
 
 	// Even a child that cannot act on a signal goes.
-	must(t, syscall.Kill(child(), syscall.SIGSTOP))
+	expect.Must(t, syscall.Kill(child(), syscall.SIGSTOP))
 	if code := link.end(syscall.SIGINT); code != 130 || len(farEnds(far)) > 0 {
 		t.Errorf("Ctrl-C gave exit code %d and left the processes %v", code, farEnds(far))
 	}
@@ -225,13 +219,13 @@ func TestALinkOverSSHWithAPassword(t *testing.T) {
 	// script gives the user's shell a terminal.
 	shell := exec.Command("script", "-qfc", "bash --norc +o history", "/dev/null")
 	keyboard, err := shell.StdinPipe()
-	must(t, err)
+	expect.Must(t, err)
 	terminal := launch(t, shell)
 	enter := func(prompt, text string) {
 		t.Helper()
 		terminal.await(prompt)
 		_, err := io.WriteString(keyboard, text)
-		must(t, err)
+		expect.Must(t, err)
 	}
 	link := func(flag, sshFlag, program string) string {
 		return fmt.Sprintf("%s --home %s link %s -- ssh -F %s %s far %s --home %s link --stdio; echo code=$?\n",

@@ -14,6 +14,7 @@ import (
 
 	"github.com/souk/souk/node/api"
 	"github.com/souk/souk/test/clusters"
+	"github.com/souk/souk/test/expect"
 	"github.com/souk/souk/test/grid"
 )
 
@@ -40,9 +41,9 @@ func plainAccount(t *testing.T, name string) *grid.Node {
 	passwd := filepath.Join(dir, "passwd")
 	// With no group tty, an sshd without root can make terminals.
 	prefix := inNamespaces(t, `mount --bind "$1" /etc/passwd; mount --bind /dev/null /etc/group; export HOME="$2"`, passwd, dir)
-	must(t, os.WriteFile(passwd, fmt.Appendf(nil, "root:x:0:0::/:/bin/sh\n%s:%s:%d:%[3]d::%s:/bin/bash\n", clusters.Researcher, passwordHash, id, dir), 0o644))
-	must(t, os.Chmod(filepath.Dir(dir), 0o755))
-	must(t, os.Chown(dir, id, id))
+	expect.Must(t, os.WriteFile(passwd, fmt.Appendf(nil, "root:x:0:0::/:/bin/sh\n%s:%s:%d:%[3]d::%s:/bin/bash\n", clusters.Researcher, passwordHash, id, dir), 0o644))
+	expect.Must(t, os.Chmod(filepath.Dir(dir), 0o755))
+	expect.Must(t, os.Chown(dir, id, id))
 	n := grid.NewIn(t, name, dir)
 	n.Prefix = slices.Concat(prefix, []string{"setpriv", fmt.Sprint("--reuid=", id), fmt.Sprint("--regid=", id), "--clear-groups"})
 	return n
@@ -109,9 +110,9 @@ func TestThreadsStayBoundedOnALargeLoginNode(t *testing.T) {
 	n.Prefix, n.Env = append(n.Prefix, "prlimit", "--nproc=1024"), []string{"GOMAXPROCS=256"}
 	n.Up("--lrm", "local", "--cpus", "256")
 	gate := filepath.Join(n.Dir, "gate")
-	must(t, syscall.Mkfifo(gate, 0o644))
+	expect.Must(t, syscall.Mkfifo(gate, 0o644))
 	opener, err := os.OpenFile(gate, os.O_RDWR, 0)
-	must(t, err)
+	expect.Must(t, err)
 	defer opener.Close()
 	job := n.Souk("submit", "-a", "1-256", "--", "sh", "-c", `exec < "$0"; echo $PPID >> "$0.agents"; exec cat`, gate)
 	grid.Await(t, "all tasks to run", func() bool { return strings.Count(n.Read("gate.agents"), "\n") == 256 })
@@ -122,14 +123,14 @@ func TestThreadsStayBoundedOnALargeLoginNode(t *testing.T) {
 			t.Errorf("of the agents and the node, %v, process %s has %d threads (%v)", pids, pid, len(threads), err)
 		}
 	}
-	must(t, opener.Close())
+	expect.Must(t, opener.Close())
 	n.Souk("wait", job)
 }
 
 func TestAFailedUpLeavesNothingBehind(t *testing.T) {
 	t.Parallel()
 	taken, err := net.Listen("tcp4", "127.0.0.1:0")
-	must(t, err)
+	expect.Must(t, err)
 	defer taken.Close()
 	inviter := grid.Up(t, "inviter", "--lrm", "none")
 	token := inviter.Souk("invite")

@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	"github.com/souk/souk/test/clusters"
+	"github.com/souk/souk/test/expect"
 	"github.com/souk/souk/test/grid"
 )
 
@@ -31,10 +32,10 @@ func TestACommandSaysThatItWaitsForRoom(t *testing.T) {
 	site.Up("--lrm", "local")
 	run := site.Command("run", "--", "sh", "-c", `until [ -e "$0/go" ]; do sleep 0.05; done`, site.Dir)
 	remarks, err := os.Create(filepath.Join(site.Dir, "remarks"))
-	must(t, err)
+	expect.Must(t, err)
 	defer remarks.Close()
 	run.Stderr = remarks
-	must(t, run.Start())
+	expect.Must(t, run.Start())
 	grid.Await(t, "the task to start", func() bool { return site.Try("status", "last").Code == 0 && site.Status("last").Counts.Running == 1 })
 	leave(10)
 	site.Write("go", "")
@@ -56,8 +57,8 @@ func TestExplainNamesEveryRefusalAndTheSilentSite(t *testing.T) {
 	small.Invite("dear", "--lrm", "local", "--price", "9")
 	frozen := small.Invite("frozen", "--lrm", "local").PID()
 	small.AwaitPeers(4)
-	must(t, syscall.Kill(frozen, syscall.SIGSTOP))
-	defer func() { must(t, syscall.Kill(frozen, syscall.SIGCONT)) }()
+	expect.Must(t, syscall.Kill(frozen, syscall.SIGSTOP))
+	defer func() { expect.Must(t, syscall.Kill(frozen, syscall.SIGCONT)) }()
 	job := small.Souk("submit", "--mem", "1100M", "--require", "price < 5", "--", "true")
 	for _, words := range []string{"1100 MB of memory", "only at night", "price < 5", "frozen"} {
 		awaitWords(small, job, words)

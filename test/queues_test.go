@@ -7,6 +7,7 @@ import (
 
 	"github.com/souk/souk/node/api"
 	"github.com/souk/souk/test/clusters"
+	"github.com/souk/souk/test/expect"
 	"github.com/souk/souk/test/grid"
 )
 
@@ -21,7 +22,7 @@ func awaitRunning(t *testing.T, n *grid.Node, job string, tasks int) {
 func TestQueuesOnOneMachine(t *testing.T) {
 	t.Parallel()
 	desk := grid.New(t, "desk")
-	must(t, os.Mkdir(desk.Home, 0o700))
+	expect.Must(t, os.Mkdir(desk.Home, 0o700))
 	desk.Write("desk/souk.yaml", `queues:
   normal:
   urgent: {priority: 10, max_time: 1h, admit: tasks <= 2, reason: it takes no sweeps}

@@ -12,6 +12,7 @@ import (
 
 	"github.com/souk/souk/node/api"
 	"github.com/souk/souk/test/clusters"
+	"github.com/souk/souk/test/expect"
 	"github.com/souk/souk/test/grid"
 )
 
@@ -152,7 +153,7 @@ func TestPilotLimits(t *testing.T) {
 // countCalls puts wrappers on a site's PATH, and returns a function that counts the calls of a Slurm command so far.
 func countCalls(t *testing.T, site *grid.Node) func(command string) int {
 	calls := site.Write("calls", "")
-	must(t, os.Chmod(calls, 0o666))
+	expect.Must(t, os.Chmod(calls, 0o666))
 	for _, name := range []string{"sbatch", "squeue", "sinfo", "scancel", "scontrol"} {
 		site.Write("wrappers/"+name, fmt.Sprintf("#!/bin/sh\necho %s >> %s\nexec /usr/bin/%[1]s \"$@\"\n", name, calls))
 	}
@@ -179,7 +180,7 @@ func TestASiteRecoversFromRefusals(t *testing.T) {
 	if n, took := calls("sbatch"), time.Since(began); n > 6+3*int(took/(2*time.Second)) {
 		t.Errorf("%d submits were refused in %v", n, took)
 	}
-	must(t, os.WriteFile(sign, nil, 0o644))
+	expect.Must(t, os.WriteFile(sign, nil, 0o644))
 	site.Souk("wait", job)
 }
 

@@ -10,6 +10,7 @@ import (
 
 	"github.com/souk/souk/node/api"
 	"github.com/souk/souk/test/clusters"
+	"github.com/souk/souk/test/expect"
 	"github.com/souk/souk/test/grid"
 )
 
@@ -37,9 +38,9 @@ func smallDisk(t *testing.T, n *grid.Node) (leave func(mib int)) {
 	disk := t.TempDir()
 	holder := exec.Command("unshare", "--mount", "sh", "-c", `mount -t tmpfs -o size=256m none "$0" && echo && exec cat`, disk)
 	hold, err := holder.StdinPipe()
-	must(t, err)
+	expect.Must(t, err)
 	ready, err := holder.StdoutPipe()
-	must(t, err)
+	expect.Must(t, err)
 	if err = holder.Start(); err == nil {
 		t.Cleanup(func() { _, _ = hold.Close(), holder.Wait() })
 		_, err = ready.Read(make([]byte, 1))
@@ -50,7 +51,7 @@ func smallDisk(t *testing.T, n *grid.Node) (leave func(mib int)) {
 	n.Home, n.Prefix = filepath.Join(disk, n.Name), []string{"nsenter", "--mount", "--target", fmt.Sprint(holder.Process.Pid)}
 	t.Cleanup(func() {
 		n.Try("down")
-		must(t, os.RemoveAll(fmt.Sprintf("/proc/%d/root%s", holder.Process.Pid, n.Home)))
+		expect.Must(t, os.RemoveAll(fmt.Sprintf("/proc/%d/root%s", holder.Process.Pid, n.Home)))
 	})
 	return func(mib int) {
 		t.Helper()
@@ -95,7 +96,7 @@ func TestANoisySubmitFromInsideAnotherJob(t *testing.T) {
 	c := clusters.Slurm(t, clusters.Nodes(1))
 	site := beside(t, "site", c, quick...)
 	seen := site.Write("seen", "")
-	must(t, os.Chmod(seen, 0o666))
+	expect.Must(t, os.Chmod(seen, 0o666))
 	site.Write("wrappers/sbatch", fmt.Sprintf("#!/bin/sh\nenv >> %s\necho 'sbatch: error: 4711 hours are left' >&2\nexec /usr/bin/sbatch \"$@\"\n", seen))
 	site.Env = []string{
 		"PATH=" + filepath.Join(site.Dir, "wrappers") + ":" + os.Getenv("PATH"),

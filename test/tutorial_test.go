@@ -14,6 +14,7 @@ import (
 
 	"github.com/souk/souk/node/api"
 	"github.com/souk/souk/test/clusters"
+	"github.com/souk/souk/test/expect"
 	"github.com/souk/souk/test/grid"
 )
 
@@ -30,13 +31,13 @@ type sshServer struct {
 func serveSSH(t *testing.T, login []string, home string, settings ...string) *sshServer {
 	t.Helper()
 	free, err := net.Listen("tcp4", "127.0.0.1:0")
-	must(t, err)
-	must(t, free.Close())
+	expect.Must(t, err)
+	expect.Must(t, free.Close())
 	_, port, _ := net.SplitHostPort(free.Addr().String())
 	key, own := filepath.Join(t.TempDir(), "key"), filepath.Join(home, "sshd")
-	must(t, exec.Command("ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-f", key).Run())
+	expect.Must(t, exec.Command("ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-f", key).Run())
 	public, err := os.ReadFile(key + ".pub")
-	must(t, err)
+	expect.Must(t, err)
 	settings = append(settings, "ListenAddress 127.0.0.1:"+port, "HostKey "+own+"/host", "AuthorizedKeysFile "+own+"/keys", "PidFile none",
 		"StrictModes no", "KexAlgorithms curve25519-sha256", "Subsystem sftp internal-sftp")
 	line := slices.Concat(login, []string{"sh", "-ec", `mkdir "$0"; cd "$0"; ssh-keygen -q -t ed25519 -N '' -f host; echo "$1" > keys; echo "$2" > config`,
@@ -68,7 +69,7 @@ func hangUp(t *testing.T, config string) {
 	t.Helper()
 	for _, pid := range processesNaming("-F\x00" + config) {
 		if name, _ := os.ReadFile(fmt.Sprintf("/proc/%d/comm", pid)); string(name) == "ssh\n" {
-			must(t, syscall.Kill(pid, syscall.SIGKILL))
+			expect.Must(t, syscall.Kill(pid, syscall.SIGKILL))
 		}
 	}
 }
@@ -108,7 +109,7 @@ func TestTheTwoClustersPage(t *testing.T) {
 	clusters.Require(t)
 	t.Parallel()
 	page, err := os.ReadFile("../docs/two-clusters.md")
-	must(t, err)
+	expect.Must(t, err)
 	var (
 		all     = []*clusters.Cluster{clusters.Slurm(t, clusters.Nodes(1), clusters.Cores(4)), clusters.GridEngine(t, clusters.Cores(4))}
 		sites   []*grid.Node

@@ -10,6 +10,7 @@ import (
 
 	"github.com/souk/souk/node/api"
 	"github.com/souk/souk/node/client"
+	"github.com/souk/souk/test/expect"
 	"github.com/souk/souk/test/grid"
 )
 
@@ -82,7 +83,7 @@ func TestWhatViaRefuses(t *testing.T) {
 	hub.Write("hub/policy.ad", `Require = Site.Name == "nowhere"`)
 	id := laptop.Souk("submit", "--via", "hub", "--", "true")
 	laptop.Souk("wait", id)
-	must(t, os.Remove(filepath.Join(hub.Home, "policy.ad")))
+	expect.Must(t, os.Remove(filepath.Join(hub.Home, "policy.ad")))
 	laptop.Write("laptop/policy.ad", "CostLimitation = 7")
 	if budget := laptop.Status(laptop.Souk("submit", "--via", "hub", "--", "true")).Budget; budget == nil || budget.String() != "7" {
 		t.Errorf("the job's budget is %v, and not that of the laptop's policy", budget)
@@ -129,9 +130,9 @@ func TestViaOverALink(t *testing.T) {
 	ctx, c := t.Context(), client.New(laptop.Home)
 	defer c.Close()
 	open, err := c.StartOpen(ctx, "open", "via=far")
-	must(t, err)
+	expect.Must(t, err)
 	_, err = open.Add(ctx, client.Shell("cat in book > both").Named("join").With("send="+laptop.Dir+"/in", "send="+laptop.Write("book", input+"y")))
-	must(t, errors.Join(err, open.WaitAll(ctx), open.Close(ctx)))
+	expect.Must(t, errors.Join(err, open.WaitAll(ctx), open.Close(ctx)))
 	if both, err := open.Step("join").ReadFile(ctx, "both"); string(both) != input+input+"y" || !strings.Contains(laptop.Souk("graph", "last"), `"join"`) {
 		t.Errorf("the open job made %d bytes, %v", len(both), err)
 	}
@@ -143,12 +144,12 @@ func TestViaTakesTheUsersName(t *testing.T) {
 	}
 	t.Parallel()
 	dir, err := os.MkdirTemp("", "souk-via-")
-	must(t, errors.Join(err, os.Chmod(dir, 0o755)))
+	expect.Must(t, errors.Join(err, os.Chmod(dir, 0o755)))
 	t.Cleanup(func() { _ = os.RemoveAll(dir) })
 	stranger := grid.Up(t, "stranger", "--lrm", "none")
 	withUser := func(name, settings string) *grid.Node {
 		n := grid.New(t, name)
-		must(t, os.Mkdir(n.Home, 0o700))
+		expect.Must(t, os.Mkdir(n.Home, 0o700))
 		n.Write(name+"/souk.yaml", "users:\n  nobody:\n"+settings)
 		return n.Up("--lrm", "none", "--join", stranger.Souk("invite"))
 	}
@@ -160,7 +161,7 @@ func TestViaTakesTheUsersName(t *testing.T) {
 	c := client.New(far.Home)
 	defer c.Close()
 	operators, err := c.StartOpen(t.Context(), "")
-	must(t, err)
+	expect.Must(t, err)
 	near.Souk("status", operators.ID)
 	guest.Try("status", operators.ID).Says(t, 2, "there is no job")
 }

@@ -7,6 +7,7 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/souk/souk/lrm"
+	"github.com/souk/souk/test/expect"
 )
 
 // world is what can happen to an allocation, in any order, and a record of what its fate has made of it.
@@ -133,5 +134,5 @@ func TestAnAllocationEndsOnlyWhenNothingCanRunAndAlwaysDoes(t *testing.T) {
 func TestAListingBeforeTheFirstSubmitIsNoEvidence(t *testing.T) {
 	f, now := fate{pace: localPace}, time.Now()
 	f.listed(now, []lrm.Job{{Tag: tag, State: lrm.Ended}})
-	equal(t, "move", f.next(now), submit)
+	expect.Equal(t, "move", f.next(now), submit)
 }

@@ -16,11 +16,12 @@ import (
 	"github.com/souk/souk/negotiation/work"
 	"github.com/souk/souk/store/blob"
 	"github.com/souk/souk/store/codec"
+	"github.com/souk/souk/test/expect"
 )
 
 func sumOf(t testing.TB, content string) blob.Ref {
 	ref, err := blob.SumOf(strings.NewReader(content))
-	must(t, err)
+	expect.Must(t, err)
 	return ref
 }
 
@@ -32,7 +33,7 @@ func TestHelloHasTheAgeOfTheAllocation(t *testing.T) {
 			s.arrive()
 			s.pulse(time.Minute)
 		})
-		equal(s, "age", s.await(tag, greeted).hello.Age, 61*time.Second)
+		expect.Equal(s, "age", s.await(tag, greeted).hello.Age, 61*time.Second)
 	})
 }
 
@@ -46,7 +47,7 @@ func TestALateFileIsWaitedForEvenAfterTheEnd(t *testing.T) {
 		time.Sleep(30 * time.Second)
 		write(s, path, "\x00\x00\x00\x00")
 		time.Sleep(40 * time.Second)
-		equal(s, "pieces of news with a result", len(s.story(tag).results), 0)
+		expect.Equal(s, "pieces of news with a result", len(s.story(tag).results), 0)
 		write(s, path, "made")
 		got := s.await(tag, ended).results
 		if len(got) != 2 || !got[0].OK() || got[1].Task != 1 || !s.config.Blobs.Has(ref.Sum) {
@@ -66,7 +67,7 @@ func TestKeptFilesAreVerifiedAndNeverStay(t *testing.T) {
 		if !got[0].OK() || got[0].Stays || !s.config.Blobs.Has(good.Sum) || got[1].Outcome != work.Lost || !got[1].Kept.IsZero() {
 			s.Errorf("got %+v", got)
 		}
-		mentions(s, got[1].Note, "for later steps")
+		expect.Mentions(s, got[1].Note, "for later steps")
 	})
 }
 
@@ -83,15 +84,15 @@ func TestAFileThatIsNeverRightLosesItsResult(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			staged(t, func(s *stage) {
 				s.begin()
-				must(s, leave(s.dir(tag).Result(1, 0, folder.Made)))
+				expect.Must(s, leave(s.dir(tag).Result(1, 0, folder.Made)))
 				s.say(gave(work.Result{Made: sumOf(s, "made"), Stdout: blob.Inline([]byte("kept"))}), gave(work.Result{Task: 1}), bye)
 				got := s.await(tag, ended).results
 				lost := got[0]
 				if lost.Outcome != work.Lost || lost.Exit == 0 || len(lost.Files()) > 0 || string(lost.Stdout.Data) != "kept" || !got[1].OK() {
 					s.Errorf("got %+v", got)
 				}
-				must(s, lost.Check())
-				mentions(s, lost.Note, "files that it made")
+				expect.Must(s, lost.Check())
+				expect.Mentions(s, lost.Note, "files that it made")
 			})
 		})
 	}
@@ -112,7 +113,7 @@ func TestADamagedJournalIsReadAgain(t *testing.T) {
 				mend := s.damage(damage)
 				s.stillOpenAfter(5 * time.Minute)
 				mend()
-				equal(s, "exit code", s.await(tag, ended).results[0].Exit, 7)
+				expect.Equal(s, "exit code", s.await(tag, ended).results[0].Exit, 7)
 			})
 		})
 	}
@@ -127,7 +128,7 @@ func TestLastingDamageIsNamed(t *testing.T) {
 				s.say(gave(work.Result{}), bye)
 				s.damage(damage)
 				s.lrm.show(lrm.Ended, "NODE_FAIL")
-				mentions(s, s.await(tag, ended).Reason, "NODE_FAIL", "events/0000000001", "damaged")
+				expect.Mentions(s, s.await(tag, ended).Reason, "NODE_FAIL", "events/0000000001", "damaged")
 			})
 		})
 	}
@@ -150,7 +151,7 @@ func TestNothingIsBelievedAfterADishonestEvent(t *testing.T) {
 				s.await(tag, finished(1))
 				s.restart(func() {})
 				got := s.await(tag, ended)
-				mentions(s, got.Reason, "cannot be trusted")
+				expect.Mentions(s, got.Reason, "cannot be trusted")
 				if len(got.results) != 1 || got.bye != nil || !s.dir(tag).Stopped() {
 					s.Errorf("got %+v", got)
 				}
@@ -173,11 +174,11 @@ func TestABacklogComesInBatchesAndIsTrimmed(t *testing.T) {
 			s.Errorf("11 MB came in %d pieces", got.pieces)
 		}
 		first := s.dir(tag).Events() + "/0000000001"
-		equal(s, "the journal is kept until it is stored", exists(first), true)
+		expect.Equal(s, "the journal is kept until it is stored", exists(first), true)
 		s.do(tag, negotiation.Stored)
 		s.eventually("the journal to be trimmed", func() bool { return !exists(first) })
 		s.restart(func() { s.say(bye) })
-		equal(s, "results", len(s.await(tag, ended).results), tasks)
+		expect.Equal(s, "results", len(s.await(tag, ended).results), tasks)
 	})
 }
 
@@ -186,20 +187,20 @@ func TestOrdersSurviveWriteErrors(t *testing.T) {
 		s.begin()
 		dir, input := s.dir(tag), s.put("input")
 		for _, name := range []string{"orders", "inputs"} {
-			must(s, os.Remove(dir.Path(name)))
+			expect.Must(s, os.Remove(dir.Path(name)))
 		}
 		s.tell(tag, work.Order{Release: 9})
 		s.tell(tag, lease(1, "true", job.Input{Path: "data", Content: input}))
 		s.tell(tag, work.Order{Quit: true})
 		time.Sleep(5 * time.Minute)
-		must(s, os.Mkdir(dir.Orders(), 0o700))
+		expect.Must(s, os.Mkdir(dir.Orders(), 0o700))
 		time.Sleep(10 * time.Second)
 		for _, o := range s.orders() {
 			if o.Quit || o.Lease != nil && o.Lease.ID == 1 {
 				s.Errorf("%+v came before the input", o)
 			}
 		}
-		must(s, os.Mkdir(dir.Path("inputs"), 0o700))
+		expect.Must(s, os.Mkdir(dir.Path("inputs"), 0o700))
 		time.Sleep(10 * time.Second)
 		got := s.orders()
 		if n := len(got); n < 3 || got[0].Release != 9 || got[n-2].Lease.ID != 1 || !got[n-1].Quit || !exists(dir.Input(input.Sum)) {
@@ -217,10 +218,10 @@ func TestALargeInputIsTakenFromAnotherAllocation(t *testing.T) {
 		input := s.put(content)
 		write(s, s.dir("souk-epoch-2").Input(input.Sum), content)
 		s.tell(tag, lease(1, "true", job.Input{Path: "data", Content: input}))
-		equal(s, "orders", len(s.orders()), 1)
+		expect.Equal(s, "orders", len(s.orders()), 1)
 		theirs, _ := os.Stat(s.dir("souk-epoch-2").Input(input.Sum))
 		ours, _ := os.Stat(s.dir(tag).Input(input.Sum))
-		equal(s, "one file", os.SameFile(theirs, ours), true)
+		expect.Equal(s, "one file", os.SameFile(theirs, ours), true)
 	})
 }
 
@@ -229,13 +230,13 @@ func FuzzDecode(f *testing.F) {
 		{Hello: &work.Hello{Host: "n1"}}, gave(work.Result{Made: sumOf(f, "made")}),
 		{Returned: &work.Returned{Tasks: span.Of(1, 3)}}, {Bye: &work.Bye{Fault: "\x1b[2J"}},
 	})
-	must(f, err)
+	expect.Must(f, err)
 	f.Add(seed)
 	f.Fuzz(func(t *testing.T, payload []byte) {
 		events, _ := decode(payload)
 		for _, e := range events {
 			if e.Finished != nil {
-				must(t, e.Finished.Result.Check())
+				expect.Must(t, e.Finished.Result.Check())
 			}
 			if e.Bye != nil && (len(e.Bye.Fault) > work.MaxNote || strings.Contains(e.Bye.Fault, "\x1b")) {
 				t.Errorf("the fault %q got through", e.Bye.Fault)

@@ -10,22 +10,23 @@ import (
 	"github.com/souk/souk/lrm/command"
 	"github.com/souk/souk/negotiation"
 	"github.com/souk/souk/negotiation/work"
+	"github.com/souk/souk/test/expect"
 )
 
 func TestAWaitingJobIsReportedOnlyWhenItChanges(t *testing.T) {
 	staged(t, func(s *stage) {
 		s.do(tag, negotiation.Start)
-		equal(s, "id", s.await(tag, queued).ID, "1")
+		expect.Equal(s, "id", s.await(tag, queued).ID, "1")
 		s.lrm.show(lrm.Waiting, "Priority")
 		s.stillOpenAfter(10 * time.Minute)
 		got := s.story(tag)
-		equal(s, "reason and pieces of news", fmt.Sprint(got.Reason, got.pieces), "Priority2")
+		expect.Equal(s, "reason and pieces of news", fmt.Sprint(got.Reason, got.pieces), "Priority2")
 
 		s.arrive()
 		s.say(bye)
 		s.await(tag, ended)
 		s.forget(tag)
-		equal(s, "cancels of a job that ends by itself", len(s.lrm.get().cancelled), 0)
+		expect.Equal(s, "cancels of a job that ends by itself", len(s.lrm.get().cancelled), 0)
 	})
 }
 
@@ -34,10 +35,10 @@ func TestARefusalHasTheWordsOfTheLRM(t *testing.T) {
 		s.lrm.set(func(p *puppetState) { p.submitErr, p.dropped = command.Refuse("no such account"), true })
 		s.do(tag, negotiation.Start)
 		got := s.await(tag, ended)
-		mentions(s, got.Reason, "no such account")
+		expect.Mentions(s, got.Reason, "no such account")
 		s.forget(tag)
 		state := s.lrm.get()
-		equal(s, "refused, submits and cancels", fmt.Sprint(got.Refused, len(state.requests), len(state.cancelled)), "true 1 0")
+		expect.Equal(s, "refused, submits and cancels", fmt.Sprint(got.Refused, len(state.requests), len(state.cancelled)), "true 1 0")
 	})
 }
 
@@ -47,9 +48,9 @@ func TestAStuckJobIsCancelled(t *testing.T) {
 		s.await(tag, queued)
 		s.lrm.show(lrm.Stuck, "PartitionTimeLimit")
 		got := s.await(tag, ended)
-		mentions(s, got.Reason, "job 1", "PartitionTimeLimit")
-		equal(s, "refused", got.Refused, true)
-		equal(s, "jobs left", len(s.lrm.get().jobs), 0)
+		expect.Mentions(s, got.Reason, "job 1", "PartitionTimeLimit")
+		expect.Equal(s, "refused", got.Refused, true)
+		expect.Equal(s, "jobs left", len(s.lrm.get().jobs), 0)
 	})
 }
 
@@ -62,7 +63,7 @@ func TestASubmitThatTimesOutButWasQueuedIsNotRepeated(t *testing.T) {
 		s.await(tag, queued)
 		s.restart(func() {})
 		s.stillOpenAfter(10 * time.Minute)
-		equal(s, "submits", len(s.lrm.get().requests), 1)
+		expect.Equal(s, "submits", len(s.lrm.get().requests), 1)
 	})
 }
 
@@ -70,7 +71,7 @@ func TestAnAgentIsHeardWhileItsSubmitHangs(t *testing.T) {
 	staged(t, func(s *stage) {
 		s.lrm.set(func(p *puppetState) { p.delay = time.Hour })
 		s.begin()
-		equal(s, "submits in progress", s.lrm.get().busy, 1)
+		expect.Equal(s, "submits in progress", s.lrm.get().busy, 1)
 	})
 }
 
@@ -78,15 +79,15 @@ func TestTheTwinOfARepeatedSubmitIsCancelled(t *testing.T) {
 	staged(t, func(s *stage) {
 		s.lrm.set(func(p *puppetState) { p.submitErr, p.blind = errSilent, true })
 		s.do(tag, negotiation.Start)
-		equal(s, "submits before a look-up", len(s.lrm.get().requests), 1)
+		expect.Equal(s, "submits before a look-up", len(s.lrm.get().requests), 1)
 		s.lrm.set(func(p *puppetState) { p.submitErr = nil })
-		equal(s, "id", s.await(tag, queued).ID, "2")
+		expect.Equal(s, "id", s.await(tag, queued).ID, "2")
 		s.arrive()
 		s.lrm.set(func(p *puppetState) { p.blind, p.jobs[1].State = false, lrm.Ended })
 		s.stillOpenAfter(5 * time.Minute)
 		s.say(bye)
 		s.await(tag, ended)
-		equal(s, "jobs left", len(s.lrm.get().jobs), 0)
+		expect.Equal(s, "jobs left", len(s.lrm.get().jobs), 0)
 	})
 }
 
@@ -94,9 +95,9 @@ func TestSubmitsThatComeToNothingAreGivenUp(t *testing.T) {
 	staged(t, func(s *stage) {
 		s.lrm.set(func(p *puppetState) { p.submitErr, p.dropped = errSilent, true })
 		s.do(tag, negotiation.Start)
-		mentions(s, s.await(tag, ended).Reason, errSilent.Error())
-		equal(s, "submits", len(s.lrm.get().requests), maxTries)
-		equal(s, "a late agent is kept out", s.dir(tag).Claimed(), true)
+		expect.Mentions(s, s.await(tag, ended).Reason, errSilent.Error())
+		expect.Equal(s, "submits", len(s.lrm.get().requests), maxTries)
+		expect.Equal(s, "a late agent is kept out", s.dir(tag).Claimed(), true)
 	})
 }
 
@@ -107,13 +108,13 @@ func TestStopNeedsNoAnswerFromTheLRM(t *testing.T) {
 		time.Sleep(time.Second)
 		s.do(tag, negotiation.Stop)
 		s.await(tag, ended)
-		equal(s, "agents are kept out", s.dir(tag).Claimed(), true)
+		expect.Equal(s, "agents are kept out", s.dir(tag).Claimed(), true)
 		s.do(tag, negotiation.Forget)
 		time.Sleep(10 * time.Minute)
-		equal(s, "the folder stays while the job does", exists(string(s.dir(tag))), true)
+		expect.Equal(s, "the folder stays while the job does", exists(string(s.dir(tag))), true)
 		s.lrm.set(func(p *puppetState) { p.down = false })
 		s.forget(tag)
-		equal(s, "jobs left", len(s.lrm.get().jobs), 0)
+		expect.Equal(s, "jobs left", len(s.lrm.get().jobs), 0)
 	})
 }
 
@@ -122,11 +123,11 @@ func TestStopWaitsForAnAgentThatGotThereFirst(t *testing.T) {
 		s.do(tag, negotiation.Start)
 		s.await(tag, queued)
 		_, err := s.dir(tag).Claim()
-		must(s, err)
+		expect.Must(s, err)
 		s.do(tag, negotiation.Stop)
 		s.pulse(5 * time.Minute)
-		equal(s, "ended and stopped", fmt.Sprint(s.story(tag).Ended, s.dir(tag).Stopped()), "false true")
-		mentions(s, s.await(tag, ended).Reason, "cancelled")
+		expect.Equal(s, "ended and stopped", fmt.Sprint(s.story(tag).Ended, s.dir(tag).Stopped()), "false true")
+		expect.Mentions(s, s.await(tag, ended).Reason, "cancelled")
 	})
 }
 
@@ -139,9 +140,9 @@ func TestLateResultsOutlastFailedAndEmptyListings(t *testing.T) {
 		s.stillOpenAfter(80 * time.Second)
 		s.say(gave(work.Result{Exit: 7}))
 		got := s.await(tag, ended)
-		mentions(s, got.Reason, "no longer lists")
-		equal(s, "exit code", got.results[0].Exit, 7)
-		equal(s, "fenced", s.dir(tag).Stopped(), true)
+		expect.Mentions(s, got.Reason, "no longer lists")
+		expect.Equal(s, "exit code", got.results[0].Exit, 7)
+		expect.Equal(s, "fenced", s.dir(tag).Stopped(), true)
 	})
 }
 
@@ -163,9 +164,9 @@ func TestAPulseOutweighsTheLRM(t *testing.T) {
 				s.stillOpenAfter(s.pace.grace / 2)
 				write(s, s.dir(tag).Path(lrm.LogFile), "killed")
 				got := s.await(tag, ended)
-				mentions(s, got.Reason, "killed")
+				expect.Mentions(s, got.Reason, "killed")
 				state := s.lrm.get()
-				equal(s, "refused, submits and cancels", fmt.Sprint(got.Refused, len(state.requests), state.cancelled), "false 1 ["+string(tag)+"]")
+				expect.Equal(s, "refused, submits and cancels", fmt.Sprint(got.Refused, len(state.requests), state.cancelled), "false 1 ["+string(tag)+"]")
 			})
 		})
 	}
@@ -184,11 +185,11 @@ func TestASuspendedJobIsNotLost(t *testing.T) {
 func TestAPurgedAllocationIsNotSubmittedAgain(t *testing.T) {
 	staged(t, func(s *stage) {
 		s.begin()
-		s.restart(func() { must(s, os.RemoveAll(s.config.WorkDir)) })
+		s.restart(func() { expect.Must(s, os.RemoveAll(s.config.WorkDir)) })
 		s.tell(tag, lease(1, "true"))
 		s.lrm.show(lrm.Ended, "FAILED")
-		mentions(s, s.await(tag, ended).Reason, "FAILED")
-		equal(s, "submits", len(s.lrm.get().requests), 1)
+		expect.Mentions(s, s.await(tag, ended).Reason, "FAILED")
+		expect.Equal(s, "submits", len(s.lrm.get().requests), 1)
 	})
 }
 
@@ -200,10 +201,10 @@ func TestAUsedFolderIsNotStartedAgain(t *testing.T) {
 		s.open()
 		s.do(tag, negotiation.Start)
 		got := s.await(tag, ended)
-		mentions(s, got.Reason, "earlier allocation")
-		equal(s, "old events", got.hello, nil)
+		expect.Mentions(s, got.Reason, "earlier allocation")
+		expect.Equal(s, "old events", got.hello, nil)
 		s.forget(tag)
-		equal(s, "jobs left", len(s.lrm.get().jobs), 0)
+		expect.Equal(s, "jobs left", len(s.lrm.get().jobs), 0)
 	})
 }
 
@@ -213,11 +214,11 @@ func TestATagCannotNameOtherFiles(t *testing.T) {
 		write(s, precious, "")
 		for _, tag := range []work.Tag{"", ".", "souk.bin", "a/../souk.bin"} {
 			s.do(tag, negotiation.Start)
-			equal(s, "refused", s.await(tag, ended).Refused, true)
+			expect.Equal(s, "refused", s.await(tag, ended).Refused, true)
 			s.do(tag, negotiation.Forget)
 		}
-		equal(s, "submits", len(s.lrm.get().requests), 0)
-		equal(s, "the file is there", exists(precious), true)
+		expect.Equal(s, "submits", len(s.lrm.get().requests), 0)
+		expect.Equal(s, "the file is there", exists(precious), true)
 	})
 }
 
@@ -233,10 +234,10 @@ func TestTheLoadOnTheLRMDependsOnTimeAlone(t *testing.T) {
 		each(func(tag work.Tag) { s.do(tag, negotiation.Start) })
 		time.Sleep(31 * time.Second)
 		state := s.lrm.get()
-		equal(s, "submits, most at once and listings", fmt.Sprint(len(state.requests), state.busiest, state.lists), "50 4 6")
+		expect.Equal(s, "submits, most at once and listings", fmt.Sprint(len(state.requests), state.busiest, state.lists), "50 4 6")
 		each(func(tag work.Tag) { s.do(tag, negotiation.Forget) })
 		time.Sleep(time.Hour)
 		state = s.lrm.get()
-		equal(s, "jobs, listings and allocations", fmt.Sprint(len(state.jobs), state.lists, len(s.allocations)), "0 6 0")
+		expect.Equal(s, "jobs, listings and allocations", fmt.Sprint(len(state.jobs), state.lists, len(s.allocations)), "0 6 0")
 	})
 }

@@ -6,6 +6,7 @@ import (
 
 	"github.com/souk/souk/market/job"
 	"github.com/souk/souk/negotiation"
+	"github.com/souk/souk/test/expect"
 )
 
 func runs(command string, env ...string) job.Step {
@@ -17,10 +18,10 @@ func TestWhatALocalSiteLacks(t *testing.T) {
 	bin, other := t.TempDir(), t.TempDir()
 	write(t, bin+"/tool", "")
 	write(t, other+"/apptainer", "")
-	must(t, os.WriteFile(bin+"/text", nil, 0o600))
+	expect.Must(t, os.WriteFile(bin+"/text", nil, 0o600))
 	r := onThisHost(t, func(c *Config, _ *pace) { c.Setup = []string{"PATH=" + bin} })
 	_, err := r.environment.get(t.Context())
-	must(t, err)
+	expect.Must(t, err)
 	contained := job.Batch{Container: "image.sif"}
 	for name, c := range map[string]struct {
 		step      job.Step
@@ -47,7 +48,7 @@ func TestWhatALocalSiteLacks(t *testing.T) {
 		if got == nil {
 			got = &negotiation.Refusal{}
 		}
-		mentions(t, got.Reason, c.words)
+		expect.Mentions(t, got.Reason, c.words)
 		if got.Final != (c.words != "") || got.NoCommand != c.noCommand {
 			t.Errorf("%s: got %+v", name, got)
 		}
@@ -55,21 +56,21 @@ func TestWhatALocalSiteLacks(t *testing.T) {
 
 	write(t, bin+"/sh", "")
 	step := runs("sh")
-	equal(t, "just after it is installed", r.Lacks(t.Context(), &step), nil)
+	expect.Equal(t, "just after it is installed", r.Lacks(t.Context(), &step), nil)
 }
 
 func TestAClusterIsJudgedOnlyByItsFolders(t *testing.T) {
 	staged(t, func(s *stage) {
 		step := runs("/only/on/compute/nodes")
 		step.Batch.Container = "image.sif"
-		equal(s, "programs", s.Lacks(s.Context(), &step), nil)
+		expect.Equal(s, "programs", s.Lacks(s.Context(), &step), nil)
 		step.Chdir = s.config.WorkDir + "/absent"
-		mentions(s, s.Lacks(s.Context(), &step).Reason, "no folder")
+		expect.Mentions(s, s.Lacks(s.Context(), &step).Reason, "no folder")
 
 		for range cap(s.probes) {
 			defer s.probes.enter()()
 		}
-		equal(s, "while the file system hangs", s.Lacks(s.Context(), &step), nil)
+		expect.Equal(s, "while the file system hangs", s.Lacks(s.Context(), &step), nil)
 	})
 }
 
@@ -77,15 +78,15 @@ func TestADataSetMustBeReadable(t *testing.T) {
 	staged(t, func(s *stage) {
 		dir := s.TempDir()
 		write(s, dir+"/file", "")
-		must(s, os.Mkdir(dir+"/shut", 0o400))
+		expect.Must(s, os.Mkdir(dir+"/shut", 0o400))
 		cases := map[string]string{dir: "", dir + "/file": "", dir + "/absent": "no such file", dir + "/file/x": "not a directory", "": "no copy"}
 		if os.Geteuid() != 0 {
 			cases[dir+"/shut"] = "permission denied"
 		}
 		for path, words := range cases {
 			got := s.Lacks(s.Context(), &job.Step{Data: map[string]job.BySite{"ref": {"elsewhere": dir, s.config.Site: path}}})
-			if equal(s, "refusal of "+path, got != nil && got.Final, words != ""); got != nil {
-				mentions(s, got.Reason, `"ref"`, words)
+			if expect.Equal(s, "refusal of "+path, got != nil && got.Final, words != ""); got != nil {
+				expect.Mentions(s, got.Reason, `"ref"`, words)
 			}
 		}
 	})
@@ -94,7 +95,7 @@ func TestADataSetMustBeReadable(t *testing.T) {
 func BenchmarkLacks(b *testing.B) {
 	r := onThisHost(b)
 	_, err := r.environment.get(b.Context())
-	must(b, err)
+	expect.Must(b, err)
 	for _, command := range []string{"true", "absent"} {
 		b.Run(command, func(b *testing.B) {
 			for step := runs(command); b.Loop(); {

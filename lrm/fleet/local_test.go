@@ -21,6 +21,7 @@ import (
 	"github.com/souk/souk/negotiation"
 	"github.com/souk/souk/negotiation/work"
 	"github.com/souk/souk/store/blob"
+	"github.com/souk/souk/test/expect"
 )
 
 // onThisHost returns a rig with the local driver and real agents.
@@ -31,7 +32,7 @@ func onThisHost(t testing.TB, changes ...func(*Config, *pace)) *rig {
 	for _, change := range changes {
 		change(&c, &p)
 	}
-	t.Cleanup(func() { must(t, driver.Cancel(context.Background(), tag)) })
+	t.Cleanup(func() { expect.Must(t, driver.Cancel(context.Background(), tag)) })
 	return newRig(t, c, p)
 }
 
@@ -44,18 +45,18 @@ func TestATaskRunsAndLeavesNothing(t *testing.T) {
 	r.tell(tag, lease(2, `tr -d '[' <data`, job.Input{Path: "data", Mode: 0o644, Content: r.put("[" + large)}))
 	for _, result := range r.await(tag, finished(2)).results {
 		content, err := r.config.Blobs.Open(result.Stdout)
-		must(t, err)
+		expect.Must(t, err)
 		out, err := io.ReadAll(content)
-		must(t, errors.Join(err, content.Close()))
+		expect.Must(t, errors.Join(err, content.Close()))
 		if result.OK() {
-			equal(t, "whole output", string(out) == large, true)
+			expect.Equal(t, "whole output", string(out) == large, true)
 		} else {
-			equal(t, "failure", fmt.Sprint(result.Exit, " ", string(result.Stderr.Data)), "3 hello lyon\n")
+			expect.Equal(t, "failure", fmt.Sprint(result.Exit, " ", string(result.Stderr.Data)), "3 hello lyon\n")
 		}
 	}
 
 	file := r.dir(tag).Result(2, 0, folder.Stdout)
-	equal(t, "the file is kept until its result is stored", exists(file), true)
+	expect.Equal(t, "the file is kept until its result is stored", exists(file), true)
 	r.do(tag, negotiation.Stored)
 	r.eventually("the file to go", func() bool { return !exists(file) })
 
@@ -75,7 +76,7 @@ func TestLiveOutput(t *testing.T) {
 	r.await(tag, started)
 	r.eventually("the output", func() bool {
 		out, err := r.Fleet.Output(tag, 1, 0, folder.Stdout, 4, 3)
-		must(t, err)
+		expect.Must(t, err)
 		return string(out) == "two"
 	})
 	if out, err := r.Fleet.Output(tag, 1, 7, folder.Stdout, 0, 10); out != nil || err != nil {
@@ -128,10 +129,10 @@ func TestResumeOfWhatNeverStarted(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			r := onThisHost(t)
-			must(t, leave(r.dir(tag)))
+			expect.Must(t, leave(r.dir(tag)))
 			r.do(tag, negotiation.Resume)
 			r.tell(tag, lease(1, "true"))
-			equal(t, "success", r.await(tag, finished(1)).results[0].OK(), true)
+			expect.Equal(t, "success", r.await(tag, finished(1)).results[0].OK(), true)
 		})
 	}
 }
@@ -142,7 +143,7 @@ func TestAKilledAgentLeavesNoTask(t *testing.T) {
 	r.do(tag, negotiation.Start)
 	r.tell(tag, lease(1, `trap '' TERM; setsid sleep 600 & echo $!; wait`))
 	agent, err := strconv.Atoi(r.await(tag, func(s story) bool { return started(s) && queued(s) }).ID)
-	must(t, err)
+	expect.Must(t, err)
 	var task int
 	r.eventually("the grandchild's id", func() bool {
 		out, _ := r.Fleet.Output(tag, 1, 0, folder.Stdout, 0, 20)
@@ -150,12 +151,12 @@ func TestAKilledAgentLeavesNoTask(t *testing.T) {
 		return task != 0
 	})
 	write(t, r.dir(tag).Path(lrm.LogFile), "out of \x1b[2Jmemory\n")
-	must(t, syscall.Kill(agent, syscall.SIGKILL))
+	expect.Must(t, syscall.Kill(agent, syscall.SIGKILL))
 
 	s := r.await(tag, ended)
-	mentions(t, s.Reason, "process has gone", "out of [2Jmemory")
-	equal(t, "refused", s.Refused, false)
-	equal(t, "what is left of the grandchild", strings.Join(proc.Environ(task), ""), "")
+	expect.Mentions(t, s.Reason, "process has gone", "out of [2Jmemory")
+	expect.Equal(t, "refused", s.Refused, false)
+	expect.Equal(t, "what is left of the grandchild", strings.Join(proc.Environ(task), ""), "")
 }
 
 func TestAnAgentThatCannotStartSaysWhy(t *testing.T) {
@@ -164,17 +165,17 @@ func TestAnAgentThatCannotStartSaysWhy(t *testing.T) {
 	write(t, binary, "#!/bin/sh\necho no such library >&2\n")
 	r := onThisHost(t, func(c *Config, _ *pace) { c.Binary = binary })
 	r.do(tag, negotiation.Start)
-	mentions(t, r.await(tag, ended).Reason, "no such library")
+	expect.Mentions(t, r.await(tag, ended).Reason, "no such library")
 }
 
 func TestAgentsStartAfterTheBinaryHasGone(t *testing.T) {
 	t.Parallel()
 	self, err := os.Executable()
-	must(t, err)
+	expect.Must(t, err)
 	binary := t.TempDir() + "/souk"
 	write(t, binary, fmt.Sprintf("#!/bin/sh\nexec %s \"$@\"\n", self))
 	r := onThisHost(t, func(c *Config, _ *pace) { c.Binary = binary })
-	must(t, os.Remove(binary))
+	expect.Must(t, os.Remove(binary))
 	r.do(tag, negotiation.Start)
 	r.await(tag, greeted)
 }
@@ -186,8 +187,8 @@ func TestAFailingSetupLineIsShownAndCanBeMended(t *testing.T) {
 	step := &lease(1, "true").Lease.Step
 	r.do("souk-epoch-2", negotiation.Start)
 	s := r.await("souk-epoch-2", ended)
-	mentions(t, s.Reason, "set-up line", module)
-	equal(t, "refused", s.Refused, true)
+	expect.Mentions(t, s.Reason, "set-up line", module)
+	expect.Equal(t, "refused", s.Refused, true)
 	r.eventually("a refusal that may pass", func() bool {
 		refusal := r.Lacks(t.Context(), step)
 		return refusal != nil && !refusal.Final && strings.Contains(refusal.Reason, module)
@@ -219,7 +220,7 @@ func TestAnAgentWaitsForASlowInput(t *testing.T) {
 			return nil, nil
 		})
 	}()
-	equal(t, "output", string(r.await(tag, finished(1)).results[0].Stdout.Data), "slow")
+	expect.Equal(t, "output", string(r.await(tag, finished(1)).results[0].Stdout.Data), "slow")
 }
 
 func TestAMissingInputLosesOnlyItsTask(t *testing.T) {
@@ -227,9 +228,9 @@ func TestAMissingInputLosesOnlyItsTask(t *testing.T) {
 	r := onThisHost(t)
 	r.do(tag, negotiation.Start)
 	r.tell(tag, lease(1, "true", job.Input{Path: "data", Content: blob.Ref{Size: 1, Sum: blob.Sum(strings.Repeat("0", 64))}}))
-	equal(t, "outcome", r.await(tag, finished(1)).results[0].Outcome, work.Lost)
+	expect.Equal(t, "outcome", r.await(tag, finished(1)).results[0].Outcome, work.Lost)
 	r.tell(tag, lease(2, "true"))
-	equal(t, "the next succeeds", r.await(tag, finished(2)).results[1].OK(), true)
+	expect.Equal(t, "the next succeeds", r.await(tag, finished(2)).results[1].OK(), true)
 }
 
 // rerun starts every allocation again on request, as an LRM does that has lost its state.
@@ -253,18 +254,18 @@ func TestAnAllocationThatIsRunAgainRunsNoTask(t *testing.T) {
 	r.tell(tag, work.Order{Quit: true})
 	r.await(tag, ended)
 	_, err := d.Driver.Submit(t.Context(), <-d.requests)
-	must(t, err)
+	expect.Must(t, err)
 	r.eventually("the second agent to leave", func() bool {
 		return strings.Contains(folder.LastWords(r.dir(tag).Path(lrm.LogFile)), "has run already")
 	})
 	text, _ := os.ReadFile(runs)
-	equal(t, "runs", string(text), "run\n")
+	expect.Equal(t, "runs", string(text), "run\n")
 }
 
 func BenchmarkStartToHello(b *testing.B) {
 	r := onThisHost(b)
 	_, err := r.environment.get(b.Context())
-	must(b, err)
+	expect.Must(b, err)
 	for n := 0; b.Loop(); n++ {
 		tag := work.Tag(fmt.Sprint("souk-bench-", n))
 		r.do(tag, negotiation.Start)

@@ -9,6 +9,7 @@ import (
 	"github.com/souk/souk/market/job"
 	"github.com/souk/souk/negotiation"
 	"github.com/souk/souk/negotiation/work"
+	"github.com/souk/souk/test/expect"
 )
 
 // A recorder refuses every request, and gives its shape as the reason.
@@ -23,8 +24,8 @@ func TestNoMemoryIsKeptFromTheBatchSystemAlone(t *testing.T) {
 	r := onThisHost(t, func(c *Config, _ *pace) { c.Driver, c.NoMemory = recorder{c.Driver}, true })
 	shape := work.Shape{Size: job.Resources{CPUs: 1, MemMB: 100}, Sbatch: []string{"--nice", job.AllMemory}}
 	r.Do(negotiation.Command{Tag: tag, Verb: negotiation.Start, Shape: shape})
-	mentions(t, r.await(tag, ended).Reason, ": 0 MB, [--nice], exclusive true")
+	expect.Mentions(t, r.await(tag, ended).Reason, ": 0 MB, [--nice], exclusive true")
 	setup, err := r.dir(tag).Setup()
-	must(t, err)
-	equal(t, "the agent's memory", setup.Shape.Size.MemMB, 100)
+	expect.Must(t, err)
+	expect.Equal(t, "the agent's memory", setup.Shape.Size.MemMB, 100)
 }

@@ -21,6 +21,7 @@ import (
 	"github.com/souk/souk/negotiation/seller"
 	"github.com/souk/souk/negotiation/work"
 	"github.com/souk/souk/store/blob"
+	"github.com/souk/souk/test/expect"
 )
 
 // TestMain makes the test binary the real agent too.
@@ -69,7 +70,7 @@ func newRig(t testing.TB, c Config, p pace) *rig {
 	r := &rig{TB: t, pace: p, patience: time.Minute, changed: make(chan struct{}, 1), stories: map[work.Tag]*story{}}
 	var err error
 	c.Blobs, err = blob.Open(t.TempDir())
-	must(t, err)
+	expect.Must(t, err)
 	c.Site, c.Epoch, c.Notify = "lyon", "epoch", r.hear
 	c.Log = slog.New(slog.DiscardHandler)
 	r.config = c
@@ -84,7 +85,7 @@ func (r *rig) Output() io.Writer { return r.TB.Output() }
 func (r *rig) open() {
 	var err error
 	r.Fleet, err = newAtPace(r.config, r.pace)
-	must(r, err)
+	expect.Must(r, err)
 }
 
 // restart is the node's death and next life, with something in between.
@@ -188,7 +189,7 @@ func (r *rig) forget(tag work.Tag) {
 // put stores content as a file.
 func (r *rig) put(content string) blob.Ref {
 	ref, err := r.config.Blobs.Put(strings.NewReader(content))
-	must(r, err)
+	expect.Must(r, err)
 	return ref
 }
 
@@ -204,29 +205,6 @@ func exists(path string) bool {
 
 func write(t testing.TB, path, content string) {
 	t.Helper()
-	must(t, os.MkdirAll(filepath.Dir(path), 0o700))
-	must(t, os.WriteFile(path, []byte(content), 0o700))
-}
-
-func must(t testing.TB, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
-func equal[T comparable](t testing.TB, what string, got, want T) {
-	t.Helper()
-	if got != want {
-		t.Errorf("%s: got %v, want %v", what, got, want)
-	}
-}
-
-func mentions(t testing.TB, text string, words ...string) {
-	t.Helper()
-	for _, w := range words {
-		if !strings.Contains(text, w) {
-			t.Errorf("%q does not mention %q", text, w)
-		}
-	}
+	expect.Must(t, os.MkdirAll(filepath.Dir(path), 0o700))
+	expect.Must(t, os.WriteFile(path, []byte(content), 0o700))
 }

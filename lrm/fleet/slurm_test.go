@@ -13,6 +13,7 @@ import (
 	"github.com/souk/souk/negotiation"
 	"github.com/souk/souk/negotiation/work"
 	"github.com/souk/souk/test/clusters"
+	"github.com/souk/souk/test/expect"
 )
 
 func TestRealSlurm(t *testing.T) {
@@ -39,10 +40,10 @@ func TestRealSlurm(t *testing.T) {
 		r.await(tag, greeted)
 		r.tell(tag, lease(1, "echo run >>"+runs+"; echo $GREETING; cat data", job.Input{Path: "data", Mode: 0o644, Content: r.put("input")}))
 		r.tell(tag, work.Order{Quit: true})
-		equal(r, "output", string(r.await(tag, finished(1)).results[0].Stdout.Data), "hello\ninput")
+		expect.Equal(r, "output", string(r.await(tag, finished(1)).results[0].Stdout.Data), "hello\ninput")
 		r.await(tag, ended)
 		text, _ := os.ReadFile(runs)
-		equal(r, "runs", string(text), "run\n")
+		expect.Equal(r, "runs", string(text), "run\n")
 	}
 	startIn := func(r *rig, tag work.Tag, partition string) {
 		shape := work.Shape{Size: pilot.Size, Time: time.Hour, Place: work.Place{Partition: partition}}
@@ -62,8 +63,8 @@ func TestRealSlurm(t *testing.T) {
 		on("refused in "+partition, func(r *rig, tag work.Tag) {
 			startIn(r, tag, partition)
 			got := r.await(tag, ended)
-			mentions(r, got.Reason, words)
-			equal(r, "refused", got.Refused, true)
+			expect.Mentions(r, got.Reason, words)
+			expect.Equal(r, "refused", got.Refused, true)
 		})
 	}
 	on("stopped while it waits", func(r *rig, tag work.Tag) {
@@ -73,13 +74,13 @@ func TestRealSlurm(t *testing.T) {
 	})
 	on("cancelled by an operator", func(r *rig, tag work.Tag) {
 		c.Run(r, "scancel", busy(r, tag, "exec sleep 600"))
-		equal(r, "outcome", r.await(tag, finished(1)).results[0].Outcome, work.Lost)
+		expect.Equal(r, "outcome", r.await(tag, finished(1)).results[0].Outcome, work.Lost)
 	})
 	on("agent killed", func(r *rig, tag work.Tag) {
 		id := busy(r, tag, "sleep 1; kill -KILL $PPID; exec sleep 600")
 		got := r.await(tag, ended)
-		mentions(r, got.Reason, "job "+id, "FAILED")
-		equal(r, "a Bye", got.bye, nil)
+		expect.Mentions(r, got.Reason, "job "+id, "FAILED")
+		expect.Equal(r, "a Bye", got.bye, nil)
 	})
 	for outage, remedy := range map[string]string{"freeze": "thaw", "kill": "start"} {
 		on("submit after "+outage, func(r *rig, tag work.Tag) {
@@ -94,8 +95,8 @@ func TestRealSlurm(t *testing.T) {
 		busy(r, tag, "sleep 6; exit 7")
 		c.Controller(r, "kill")
 		defer c.Controller(r, "start")
-		equal(r, "exit code", r.await(tag, finished(1)).results[0].Exit, 7)
+		expect.Equal(r, "exit code", r.await(tag, finished(1)).results[0].Exit, 7)
 		r.tell(tag, work.Order{Quit: true})
-		equal(r, "the reason names the agent", strings.Contains(r.await(tag, ended).Reason, "agent"), true)
+		expect.Equal(r, "the reason names the agent", strings.Contains(r.await(tag, ended).Reason, "agent"), true)
 	})
 }

@@ -16,6 +16,7 @@ import (
 	"github.com/souk/souk/negotiation"
 	"github.com/souk/souk/negotiation/work"
 	"github.com/souk/souk/store/codec"
+	"github.com/souk/souk/test/expect"
 )
 
 // A stage is a cluster on virtual time, at the real pace, for the faults that take minutes or a broken file system.
@@ -127,10 +128,10 @@ func (s *stage) arrive() {
 	s.Helper()
 	synctest.Wait()
 	won, err := s.dir(tag).Claim()
-	equal(s, "the agent has the claim", won, true)
-	must(s, errors.Join(err, s.dir(tag).Beat(time.Second)))
+	expect.Equal(s, "the agent has the claim", won, true)
+	expect.Must(s, errors.Join(err, s.dir(tag).Beat(time.Second)))
 	s.events, err = journal.NewWriter(s.dir(tag).Events())
-	must(s, err)
+	expect.Must(s, err)
 	s.lrm.show(lrm.Running, "")
 	s.say(work.Event{Hello: &work.Hello{Host: "n1"}})
 }
@@ -146,13 +147,13 @@ func (s *stage) begin() {
 func (s *stage) say(events ...work.Event) {
 	s.Helper()
 	payload, err := codec.Encode(events)
-	must(s, errors.Join(err, s.events.Append(payload)))
+	expect.Must(s, errors.Join(err, s.events.Append(payload)))
 }
 
 // pulse keeps the agent's pulse going for a time.
 func (s *stage) pulse(length time.Duration) {
 	for range length / s.pace.pulse {
-		must(s, s.dir(tag).Beat(s.dir(tag).Pulse()+s.pace.pulse))
+		expect.Must(s, s.dir(tag).Beat(s.dir(tag).Pulse()+s.pace.pulse))
 		time.Sleep(s.pace.pulse)
 	}
 }
@@ -170,7 +171,7 @@ func (s *stage) stillOpenAfter(d time.Duration) {
 func (s *stage) damage(change func([]byte) []byte) (mend func()) {
 	path := s.dir(tag).Events() + "/0000000001"
 	whole, err := os.ReadFile(path)
-	must(s, err)
+	expect.Must(s, err)
 	write(s, path, string(change(slices.Clone(whole))))
 	return func() { write(s, path, string(whole)) }
 }
@@ -181,7 +182,7 @@ func (s *stage) orders() []work.Order {
 	var orders []work.Order
 	for _, f := range journal.NewReader(s.dir(tag).Orders(), 0).Read(1 << 20) {
 		var o work.Order
-		must(s, codec.Decode(f.Payload, &o))
+		expect.Must(s, codec.Decode(f.Payload, &o))
 		orders = append(orders, o)
 	}
 	return orders

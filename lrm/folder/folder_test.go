@@ -13,18 +13,12 @@ import (
 
 	"github.com/souk/souk/market/job"
 	"github.com/souk/souk/negotiation/work"
+	"github.com/souk/souk/test/expect"
 )
-
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
 
 func created(t *testing.T) Dir {
 	d := Of(t.TempDir()+"/work", "souk-epoch-1")
-	must(t, d.Create(Setup{}))
+	expect.Must(t, d.Create(Setup{}))
 	return d
 }
 
@@ -39,8 +33,8 @@ func TestTheLifeOfAFolder(t *testing.T) {
 	}
 	check(`true "" false false 0s false`)
 	setup := Setup{Site: "lyon", Shape: work.Shape{Size: job.Resources{CPUs: 2}}, Env: []string{"A=b"}, Idle: time.Minute}
-	must(t, d.Create(Setup{Site: strings.Repeat("first try", 100)}))
-	must(t, d.Create(setup))
+	expect.Must(t, d.Create(Setup{Site: strings.Repeat("first try", 100)}))
+	expect.Must(t, d.Create(setup))
 	if got, err := d.Setup(); err != nil || !reflect.DeepEqual(got, setup) {
 		t.Errorf("got %+v, %v", got, err)
 	}
@@ -49,16 +43,16 @@ func TestTheLifeOfAFolder(t *testing.T) {
 	}
 	check(`false "" false false 0s false`)
 
-	must(t, d.Submitting("/bin/souk"))
+	expect.Must(t, d.Submitting("/bin/souk"))
 	_, err := d.Claim()
-	must(t, err)
-	must(t, d.Beat(time.Hour))
-	must(t, d.Beat(time.Second))
-	must(t, d.Stop())
+	expect.Must(t, err)
+	expect.Must(t, d.Beat(time.Hour))
+	expect.Must(t, d.Beat(time.Second))
+	expect.Must(t, d.Stop())
 	check(`false "/bin/souk" true true 1s true`)
 
-	must(t, d.Destroy())
-	must(t, d.Destroy())
+	expect.Must(t, d.Destroy())
+	expect.Must(t, d.Destroy())
 	check(`true "" false false 0s false`)
 	if won, err := d.Claim(); won || err == nil {
 		t.Errorf("a folder that has gone was claimed: %t, %v", won, err)
@@ -86,7 +80,7 @@ func TestOneClaimWins(t *testing.T) {
 func TestAPulseOfRubbishIsZero(t *testing.T) {
 	d := created(t)
 	for _, text := range []string{"", "-5", "\x00\x00", "99999999999999999999999"} {
-		must(t, os.WriteFile(d.Path("pulse"), []byte(text), 0o600))
+		expect.Must(t, os.WriteFile(d.Path("pulse"), []byte(text), 0o600))
 		if got := d.Pulse(); got != 0 {
 			t.Errorf("%q gave %v", text, got)
 		}
@@ -96,7 +90,7 @@ func TestAPulseOfRubbishIsZero(t *testing.T) {
 func TestReadAt(t *testing.T) {
 	d := created(t)
 	file := d.Live(1, 2, Stdout)
-	must(t, os.WriteFile(file, []byte("0123456789"), 0o600))
+	expect.Must(t, os.WriteFile(file, []byte("0123456789"), 0o600))
 	for _, c := range []struct {
 		offset int64
 		limit  int
@@ -106,8 +100,8 @@ func TestReadAt(t *testing.T) {
 			t.Errorf("%+v: got %q, %v", c, got, err)
 		}
 	}
-	must(t, os.Symlink(file, d.Path("link")))
-	must(t, syscall.Mkfifo(d.Path("pipe"), 0o600))
+	expect.Must(t, os.Symlink(file, d.Path("link")))
+	expect.Must(t, syscall.Mkfifo(d.Path("pipe"), 0o600))
 	for _, name := range []string{"link", "pipe", "live", "absent"} {
 		if got, _ := ReadAt(d.Path(name), 0, 10); len(got) > 0 {
 			t.Errorf("%s gave %q", name, got)
@@ -117,7 +111,7 @@ func TestReadAt(t *testing.T) {
 
 func TestLastWordsAreShortAndSafe(t *testing.T) {
 	log := t.TempDir() + "/log"
-	must(t, os.WriteFile(log, []byte(strings.Repeat("é", 1000)+"\n\x1b[2Jout\tof\r\nmemory\xff\n"), 0o600))
+	expect.Must(t, os.WriteFile(log, []byte(strings.Repeat("é", 1000)+"\n\x1b[2Jout\tof\r\nmemory\xff\n"), 0o600))
 	if got := LastWords(log); len(got) > 600 || !strings.HasPrefix(got, "é") || !strings.HasSuffix(got, "é [2Jout of memory") {
 		t.Errorf("got %q", got)
 	}
@@ -125,14 +119,14 @@ func TestLastWordsAreShortAndSafe(t *testing.T) {
 
 func TestDestroyTakesLockedFoldersAndFollowsNoLink(t *testing.T) {
 	d, outside := created(t), t.TempDir()
-	must(t, os.WriteFile(outside+"/precious", nil, 0o600))
-	must(t, os.MkdirAll(d.Slot(1)+"/locked/inner", 0o700))
-	must(t, os.Symlink(outside, d.Slot(1)+"/locked/link"))
-	must(t, os.Chmod(d.Slot(1)+"/locked", 0))
-	must(t, d.Destroy())
+	expect.Must(t, os.WriteFile(outside+"/precious", nil, 0o600))
+	expect.Must(t, os.MkdirAll(d.Slot(1)+"/locked/inner", 0o700))
+	expect.Must(t, os.Symlink(outside, d.Slot(1)+"/locked/link"))
+	expect.Must(t, os.Chmod(d.Slot(1)+"/locked", 0))
+	expect.Must(t, d.Destroy())
 	if _, err := os.Lstat(string(d)); err == nil {
 		t.Error("the folder is still there")
 	}
 	_, err := os.Stat(outside + "/precious")
-	must(t, err)
+	expect.Must(t, err)
 }

@@ -13,14 +13,15 @@ import (
 	"github.com/souk/souk/negotiation/seller"
 	"github.com/souk/souk/negotiation/work"
 	"github.com/souk/souk/store/blob"
+	"github.com/souk/souk/test/expect"
 )
 
 // TestADeputyIsNotBelieved plays a deputy that the account has replaced.
 func TestADeputyIsNotBelieved(t *testing.T) {
 	blobs, err := blob.Open(t.TempDir())
-	must(t, err)
+	expect.Must(t, err)
 	secret, err := blobs.Put(strings.NewReader("secret"))
-	must(t, err)
+	expect.Must(t, err)
 	var heard []seller.News
 	f := &Fleet{
 		config:      Config{MaxFile: 100, Config: fleet.Config{Blobs: blobs, Notify: func(n seller.News) { heard = append(heard, n) }}},
@@ -37,7 +38,7 @@ func TestADeputyIsNotBelieved(t *testing.T) {
 		defer near.Close()
 		go liar.give(secret.Sum, far)
 		size, err := receive[int64](near, maxShort)
-		must(t, err)
+		expect.Must(t, err)
 		return size > 0
 	}
 	// passes reports whether the seller gets to hear a report.
@@ -54,40 +55,40 @@ func TestADeputyIsNotBelieved(t *testing.T) {
 	}
 
 	lend("theirs")
-	equal(t, "another account's input is given", obtains(), false)
+	expect.Equal(t, "another account's input is given", obtains(), false)
 	lend("mine")
-	equal(t, "its own input is given", obtains(), true)
+	expect.Equal(t, "its own input is given", obtains(), true)
 	passes(report{News: seller.News{Tag: "mine"}, Written: 1 << 40})
-	equal(t, "the input is given once its lease is written", obtains(), false)
+	expect.Equal(t, "the input is given once its lease is written", obtains(), false)
 
-	equal(t, "news of another account's allocation passes", passes(report{News: seller.News{Tag: "theirs", Ended: true}}), false)
+	expect.Equal(t, "news of another account's allocation passes", passes(report{News: seller.News{Tag: "theirs", Ended: true}}), false)
 	_, v := liar.consider(errand{File: secret, Tag: "theirs", Name: "1-0.stdout"})
-	mentions(t, v.No, "no such file")
+	expect.Mentions(t, v.No, "no such file")
 
 	offer := errand{File: secret, Tag: "mine", Name: "1-0.stdout"}
 	known, _ := liar.consider(offer)
-	equal(t, "a sum stands for content", known, false)
-	mentions(t, liar.store(offer, strings.NewReader("guess!")).No, "does not match")
+	expect.Equal(t, "a sum stands for content", known, false)
+	expect.Mentions(t, liar.store(offer, strings.NewReader("guess!")).No, "does not match")
 	longer := errand{File: blob.Ref{Sum: secret.Sum, Size: 50}, Tag: "mine", Name: offer.Name}
-	mentions(t, liar.store(longer, strings.NewReader("secret")).No, "does not match")
-	equal(t, "a result without content passes", passes(result(1, secret)), false)
-	equal(t, "verdict", liar.store(offer, strings.NewReader("secret")), verdict{})
-	equal(t, "a result with a wrong size passes", passes(result(1, longer.File)), false)
-	equal(t, "a result with content passes", passes(result(1, secret)), true)
-	equal(t, "a repeated cursor passes", passes(result(1, blob.Ref{})), false)
-	equal(t, "a malformed result passes", passes(result(2, blob.Ref{Size: 5})), false)
+	expect.Mentions(t, liar.store(longer, strings.NewReader("secret")).No, "does not match")
+	expect.Equal(t, "a result without content passes", passes(result(1, secret)), false)
+	expect.Equal(t, "verdict", liar.store(offer, strings.NewReader("secret")), verdict{})
+	expect.Equal(t, "a result with a wrong size passes", passes(result(1, longer.File)), false)
+	expect.Equal(t, "a result with content passes", passes(result(1, secret)), true)
+	expect.Equal(t, "a repeated cursor passes", passes(result(1, blob.Ref{})), false)
+	expect.Equal(t, "a malformed result passes", passes(result(2, blob.Ref{Size: 5})), false)
 
 	keeping := result(2, blob.Ref{})
 	keeping.News.Events[0].Finished.Result.Kept, keeping.News.Events[0].Finished.Result.Stays = secret, true
-	equal(t, "kept files without content pass", passes(keeping), false)
+	expect.Equal(t, "kept files without content pass", passes(keeping), false)
 	liar.store(errand{File: secret, Tag: "mine", Name: "1-0.kept"}, strings.NewReader("secret"))
-	equal(t, "kept files with content pass", passes(keeping), true)
-	equal(t, "they stay", heard[0].Events[0].Finished.Result.Stays, false)
+	expect.Equal(t, "kept files with content pass", passes(keeping), true)
+	expect.Equal(t, "they stay", heard[0].Events[0].Finished.Result.Stays, false)
 
 	passes(report{News: seller.News{Tag: "mine", Ended: true, Reason: "a\x1b[2Jb"}})
-	equal(t, "reason", heard[0].Reason, "a [2Jb")
-	equal(t, "news after the end passes", passes(result(3, blob.Ref{})), false)
+	expect.Equal(t, "reason", heard[0].Reason, "a [2Jb")
+	expect.Equal(t, "news after the end passes", passes(result(3, blob.Ref{})), false)
 
 	_, err = receive[errand](bytes.NewReader([]byte{255, 255, 255, 255}), maxShort)
-	mentions(t, err.Error(), "claims 4294967295 bytes")
+	expect.Mentions(t, err.Error(), "claims 4294967295 bytes")
 }

@@ -16,6 +16,7 @@ import (
 	"github.com/souk/souk/negotiation"
 	"github.com/souk/souk/negotiation/work"
 	"github.com/souk/souk/test/clusters"
+	"github.com/souk/souk/test/expect"
 )
 
 var large = strings.Repeat("0123456789", 300_000)
@@ -23,10 +24,10 @@ var large = strings.Repeat("0123456789", 300_000)
 // visit is the whole life of an allocation of Ann's, with a restart of the node while a task runs.
 func visit(r *rig) {
 	tag := r.start(ann, "acme")
-	equal(r, "identity", r.run(tag, `id -Gn; echo $USER $HOME $GREETING $API_TOKEN`),
+	expect.Equal(r, "identity", r.run(tag, `id -Gn; echo $USER $HOME $GREETING $API_TOKEN`),
 		fmt.Sprintf("%s %s\n%[1]s %[3]s/%[1]s hello\n", ann, clusters.Lab, r.top))
-	equal(r, "a large input and output", r.run(tag, `cat data; echo`, r.input(large)) == large+"\n", true)
-	mentions(r, r.run(tag, "ls "+r.config.Home+"/files 2>&1"), "Permission denied")
+	expect.Equal(r, "a large input and output", r.run(tag, `cat data; echo`, r.input(large)) == large+"\n", true)
+	expect.Mentions(r, r.run(tag, "ls "+r.config.Home+"/files 2>&1"), "Permission denied")
 
 	scratch := r.open(0o777)
 	slow := lease(4, "cd "+scratch+"; echo run >>runs; echo one two; until [ -e go ]; do sleep 0.05; done; exit 7")
@@ -36,18 +37,18 @@ func visit(r *rig) {
 		return string(out) == "two"
 	})
 	r.fleet.Close()
-	must(r, os.WriteFile(scratch+"/go", nil, 0o644))
+	expect.Must(r, os.WriteFile(scratch+"/go", nil, 0o644))
 	r.up()
 	r.tell(tag, slow)
 	r.tell(tag, work.Order{Quit: true})
-	equal(r, "exit code", r.await(tag, finished(4)).results[3].Exit, 7)
-	equal(r, "results", len(r.await(tag, ended).results), 4)
+	expect.Equal(r, "exit code", r.await(tag, finished(4)).results[3].Exit, 7)
+	expect.Equal(r, "results", len(r.await(tag, ended).results), 4)
 	runs, _ := os.ReadFile(scratch + "/runs")
-	equal(r, "runs", string(runs), "run\n")
+	expect.Equal(r, "runs", string(runs), "run\n")
 
 	r.do(tag, negotiation.Forget)
 	next := r.start(ann, "another")
-	equal(r, "folders that the next owner finds", r.run(next, "cd ~/.souk-guest/$SOUK_SITE; echo souk-*"), string(next)+"\n")
+	expect.Equal(r, "folders that the next owner finds", r.run(next, "cd ~/.souk-guest/$SOUK_SITE; echo souk-*"), string(next)+"\n")
 }
 
 func TestAsRoot(t *testing.T) {
@@ -70,9 +71,9 @@ func TestThroughSudo(t *testing.T) {
 		return
 	}
 	r := newRig(t)
-	must(t, r.fleet.Check(t.Context(), ann))
-	mentions(t, fmt.Sprint(r.fleet.Check(t.Context(), clusters.Operator)), "the node's own account")
-	mentions(t, fmt.Sprint(r.fleet.Check(t.Context(), bob)), "password is required",
+	expect.Must(t, r.fleet.Check(t.Context(), ann))
+	expect.Mentions(t, fmt.Sprint(r.fleet.Check(t.Context(), clusters.Operator)), "the node's own account")
+	expect.Mentions(t, fmt.Sprint(r.fleet.Check(t.Context(), bob)), "password is required",
 		fmt.Sprintf(`"%s ALL=(%s) NOPASSWD: %s agent deputy"`, clusters.Operator, bob, os.Args[0]))
 	visit(r)
 }
@@ -85,23 +86,23 @@ func TestRealSlurm(t *testing.T) {
 		config.System.Options.Env = append(os.Environ(), c.Env...)
 	})
 	visit(r)
-	equal(t, "Ann's jobs", len(c.Jobs(t, ann)), 2)
+	expect.Equal(t, "Ann's jobs", len(c.Jobs(t, ann)), 2)
 
 	c.Run(t, "scontrol", "update", "PartitionName=batch", "State=DOWN")
 	waiting := r.start(bob, "")
 	r.eventually("Bob's job", func() bool { return len(c.Queue(t, bob)) == 1 })
 	r.do(waiting, negotiation.Stop)
 	r.eventually("Bob's job to be cancelled", func() bool { return len(c.Queue(t, bob)) == 0 })
-	equal(t, "root's jobs, the self-test included", len(c.Jobs(t, "root")), 1)
+	expect.Equal(t, "root's jobs, the self-test included", len(c.Jobs(t, "root")), 1)
 }
 
 func TestAccountsShareAMachine(t *testing.T) {
 	t.Parallel()
 	r := newRig(t)
 	tags := []work.Tag{r.start("", ""), r.start(ann, "acme"), r.start(bob, "")}
-	mentions(t, r.run(tags[1], "id -un; ls "+r.config.WorkDir+" 2>&1"), ann, "Permission denied")
-	mentions(t, r.run(tags[2], "id -un; ls "+string(r.dir(tags[1]))+" 2>&1"), bob, "Permission denied")
-	equal(t, "the node's own account", r.run(tags[0], "id -un"), "root\n")
+	expect.Mentions(t, r.run(tags[1], "id -un; ls "+r.config.WorkDir+" 2>&1"), ann, "Permission denied")
+	expect.Mentions(t, r.run(tags[2], "id -un; ls "+string(r.dir(tags[1]))+" 2>&1"), bob, "Permission denied")
+	expect.Equal(t, "the node's own account", r.run(tags[0], "id -un"), "root\n")
 
 	// Three tasks want the two GPUs, and each fails if it finds its own in use.
 	scratch := r.open(0o777)
@@ -111,7 +112,7 @@ func TestAccountsShareAMachine(t *testing.T) {
 		r.tell(tag, o)
 	}
 	for _, tag := range tags {
-		equal(t, "exit code", r.await(tag, finished(2)).results[1].Exit, 0)
+		expect.Equal(t, "exit code", r.await(tag, finished(2)).results[1].Exit, 0)
 	}
 }
 
@@ -126,7 +127,7 @@ func TestKilledDeputiesLoseAndRepeatNothing(t *testing.T) {
 			var d *deputy
 			r.eventually("a deputy", func() bool { d = r.deputy(ann); return d != nil })
 			time.Sleep(rand.N(60 * time.Millisecond))
-			must(t, d.process.Kill())
+			expect.Must(t, d.process.Kill())
 			r.eventually("the loss to be noticed", func() bool { return r.deputy(ann) != d })
 		}
 		r.do(tag, negotiation.Stored)
@@ -136,11 +137,11 @@ func TestKilledDeputiesLoseAndRepeatNothing(t *testing.T) {
 	results := r.await(tag, ended).results
 	for _, result := range results {
 		n, whole := strings.CutSuffix(r.stdout(result), large+"\n")
-		equal(t, "a whole result", whole && result.OK(), true)
+		expect.Equal(t, "a whole result", whole && result.OK(), true)
 		outputs[n] = true
 	}
 	runs, _ := os.ReadFile(scratch + "/runs")
-	equal(t, "results, outputs and runs", [3]int{len(results), len(outputs), len(runs)}, [3]int{tasks, tasks, tasks})
+	expect.Equal(t, "results, outputs and runs", [3]int{len(results), len(outputs), len(runs)}, [3]int{tasks, tasks, tasks})
 }
 
 // The store has the file that the result names, but the account has only a stand-in for it.
@@ -165,10 +166,10 @@ func TestAResultNeedsItsContent(t *testing.T) {
 			r.tell(tag, work.Order{Quit: true})
 			r.await(tag, started)
 			r.fleet.Close()
-			must(t, os.WriteFile(scratch+"/go", nil, 0o644))
+			expect.Must(t, os.WriteFile(scratch+"/go", nil, 0o644))
 			path := r.dir(tag).Result(1, 0, folder.Stdout)
 			r.eventually("the task's file", func() bool { return os.Remove(path) == nil })
-			must(t, standIn(secret, path))
+			expect.Must(t, standIn(secret, path))
 			r.up()
 			result := r.await(tag, finished(1)).results[0]
 			if result.Outcome != work.Lost || !result.Stdout.IsZero() {
@@ -182,21 +183,21 @@ func TestLinksInTheFolderReachNothingOfTheNode(t *testing.T) {
 	t.Parallel()
 	r := newRig(t)
 	tag, key := r.start(ann, "acme"), r.config.Home+"/key"
-	must(t, os.WriteFile(key, []byte("secret"), 0o644))
+	expect.Must(t, os.WriteFile(key, []byte("secret"), 0o644))
 	r.run(tag, fmt.Sprintf(`cd %s; rmdir inputs; ln -s %s inputs; ln -sf %s lrm.log; ln -s %[3]s live/9-0.stdout; ln -s %[2]s home`,
 		r.dir(tag), r.config.Home, key))
 	out, _ := r.fleet.Output(tag, 9, 0, folder.Stdout, 0, 100)
-	equal(t, "live output", string(out), "")
+	expect.Equal(t, "live output", string(out), "")
 	in := r.input(large)
 	r.tell(tag, lease(2, "true", in))
-	must(t, os.Symlink(key, r.dir(tag).Path("stop")))
+	expect.Must(t, os.Symlink(key, r.dir(tag).Path("stop")))
 	r.do(tag, negotiation.Stop)
-	equal(t, "the reason has the key", strings.Contains(r.await(tag, ended).Reason, "secret"), false)
+	expect.Equal(t, "the reason has the key", strings.Contains(r.await(tag, ended).Reason, "secret"), false)
 	r.do(tag, negotiation.Forget)
 	r.eventually("the folder to go", func() bool { return !exists(string(r.dir(tag))) })
 	text, _ := os.ReadFile(key)
-	equal(t, "the key", string(text), "secret")
-	equal(t, "an input in the node's home", exists(r.config.Home+"/"+string(in.Content.Sum)), false)
+	expect.Equal(t, "the key", string(text), "secret")
+	expect.Equal(t, "an input in the node's home", exists(r.config.Home+"/"+string(in.Content.Sum)), false)
 }
 
 func TestLimitsOnResults(t *testing.T) {
@@ -212,9 +213,9 @@ func TestLimitsOnResults(t *testing.T) {
 		}
 	})
 	tag := r.start(ann, "acme")
-	equal(t, "an output that had to wait for room", len(r.run(tag, "head -c 500000 /dev/zero")), 500_000)
+	expect.Equal(t, "an output that had to wait for room", len(r.run(tag, "head -c 500000 /dev/zero")), 500_000)
 	r.run(tag, "head -c 2000000 /dev/zero")
-	mentions(t, r.story(tag).results[1].Note, "at most 1.0 MiB")
+	expect.Mentions(t, r.story(tag).results[1].Note, "at most 1.0 MiB")
 }
 
 func TestWhatWasForgottenGoesAfterARestart(t *testing.T) {
@@ -225,52 +226,52 @@ func TestWhatWasForgottenGoesAfterARestart(t *testing.T) {
 	r.await(tag, started)
 	pid, _ := os.ReadFile(scratch + "/pid")
 	task := "/proc/" + strings.TrimSpace(string(pid)) + "/cwd"
-	equal(t, "the task runs", exists(task), true)
+	expect.Equal(t, "the task runs", exists(task), true)
 	r.fleet.Close()
 	r.stories[tag].Ended = true
 	r.up()
 	r.eventually("the deputy to retire", func() bool { return !exists(r.config.Home + "/guests/" + ann) })
-	equal(t, "a folder or task is left", exists(string(r.dir(tag))) || exists(task), false)
+	expect.Equal(t, "a folder or task is left", exists(string(r.dir(tag))) || exists(task), false)
 	next := r.start(ann, "acme")
-	equal(t, "a later allocation", r.run(next, "echo again"), "again\n")
+	expect.Equal(t, "a later allocation", r.run(next, "echo again"), "again\n")
 }
 
 func TestCheck(t *testing.T) {
 	t.Parallel()
 	refused := func(r *rig, account string, words ...string) {
 		t.Helper()
-		mentions(t, fmt.Sprint(r.fleet.Check(t.Context(), account)), words...)
+		expect.Mentions(t, fmt.Sprint(r.fleet.Check(t.Context(), account)), words...)
 	}
 	r := newRig(t)
-	must(t, r.fleet.Check(t.Context(), ann))
+	expect.Must(t, r.fleet.Check(t.Context(), ann))
 	for _, account := range []string{"souk-nobody", "0", "#0", "-u", ""} {
 		refused(r, account, "no account")
 	}
 	refused(r, "root", "it is root")
 
-	must(t, os.Chmod(r.config.Home, 0o711))
+	expect.Must(t, os.Chmod(r.config.Home, 0o711))
 	refused(r, ann, "can read "+r.config.Home)
 	s := r.await(r.start(ann, "acme"), ended)
-	equal(t, "an allocation is refused too", s.Refused && strings.Contains(s.Reason, "can read"), true)
-	must(t, os.Chmod(r.config.Home, 0o700))
+	expect.Equal(t, "an allocation is refused too", s.Refused && strings.Contains(s.Reason, "can read"), true)
+	expect.Must(t, os.Chmod(r.config.Home, 0o700))
 
 	moved := r.open(0o755)
-	must(t, os.Symlink(moved, r.config.Home+"/store"))
+	expect.Must(t, os.Symlink(moved, r.config.Home+"/store"))
 	refused(r, ann, "can read "+moved)
 
 	shared := r.open(0o777)
 	refused(newRig(t, func(c *Config) { c.Dir = shared }), ann, "other accounts can write in "+shared, "guest_dir")
-	must(t, os.Chmod(shared, 0o777|os.ModeSticky))
+	expect.Must(t, os.Chmod(shared, 0o777|os.ModeSticky))
 	r = newRig(t, func(c *Config) { c.Dir = shared })
-	mentions(t, r.run(r.start(ann, "acme"), "pwd"), shared+"/"+ann+"/"+r.config.Site)
-	must(t, os.Chmod(shared+"/"+ann, 0o777))
-	must(t, os.Rename(shared+"/"+ann, shared+"/"+bob))
+	expect.Mentions(t, r.run(r.start(ann, "acme"), "pwd"), shared+"/"+ann+"/"+r.config.Site)
+	expect.Must(t, os.Chmod(shared+"/"+ann, 0o777))
+	expect.Must(t, os.Rename(shared+"/"+ann, shared+"/"+bob))
 	refused(r, bob, "third account")
-	must(t, os.Rename(shared+"/"+bob, shared+"/"+ann))
+	expect.Must(t, os.Rename(shared+"/"+bob, shared+"/"+ann))
 
 	for mode, words := range map[os.FileMode]string{0o700: "must be able to run", 0o777: "can change"} {
 		binary := r.open(mode) + "/souk"
-		must(t, os.Link(os.Args[0], binary))
+		expect.Must(t, os.Link(os.Args[0], binary))
 		refused(newRig(t, func(c *Config) { c.Binary = binary }), ann, words, binary)
 	}
 }

@@ -23,6 +23,7 @@ import (
 	"github.com/souk/souk/negotiation/work"
 	"github.com/souk/souk/store/blob"
 	"github.com/souk/souk/test/clusters"
+	"github.com/souk/souk/test/expect"
 )
 
 const ann, bob = clusters.Ann, clusters.Bob
@@ -71,7 +72,7 @@ func newRig(t *testing.T, changes ...func(*Config)) *rig {
 	t.Helper()
 	r := &rig{T: t, top: clusters.AccountsDir(t), stories: map[work.Tag]*story{}}
 	home := filepath.Join(r.open(0o755), "home")
-	must(t, os.Mkdir(home, 0o700))
+	expect.Must(t, os.Mkdir(home, 0o700))
 	r.config = Config{
 		Home: home, System: System{Name: "local", Size: job.Resources{CPUs: 2, GPUs: 2}},
 		Config: fleet.Config{
@@ -84,9 +85,9 @@ func newRig(t *testing.T, changes ...func(*Config)) *rig {
 	}
 	var err error
 	r.config.Blobs, err = blob.Open(home + "/files")
-	must(t, err)
+	expect.Must(t, err)
 	r.config.Driver, err = r.config.System.Driver(r.config.WorkDir)
-	must(t, err)
+	expect.Must(t, err)
 	r.up()
 	t.Cleanup(func() {
 		defer func() { r.fleet.Close() }()
@@ -101,9 +102,9 @@ func newRig(t *testing.T, changes ...func(*Config)) *rig {
 // open makes a folder that other accounts can reach.
 func (r *rig) open(mode os.FileMode) string {
 	dir, err := os.MkdirTemp("/tmp", "souk-guest-")
-	must(r, err)
-	r.Cleanup(func() { must(r, os.RemoveAll(dir)) })
-	must(r, os.Chmod(dir, mode))
+	expect.Must(r, err)
+	r.Cleanup(func() { expect.Must(r, os.RemoveAll(dir)) })
+	expect.Must(r, os.Chmod(dir, mode))
 	return dir
 }
 
@@ -111,7 +112,7 @@ func (r *rig) open(mode os.FileMode) string {
 func (r *rig) up() {
 	var err error
 	r.fleet, err = New(r.config)
-	must(r, err)
+	expect.Must(r, err)
 	for _, tag := range r.tags() {
 		r.do(tag, negotiation.Resume)
 	}
@@ -187,16 +188,16 @@ func (r *rig) run(tag work.Tag, script string, inputs ...job.Input) string {
 func (r *rig) stdout(result work.Result) string {
 	r.Helper()
 	content, err := r.config.Blobs.Open(result.Stdout)
-	must(r, err)
+	expect.Must(r, err)
 	defer content.Close()
 	out, err := io.ReadAll(content)
-	must(r, err)
+	expect.Must(r, err)
 	return string(out)
 }
 
 func (r *rig) input(content string) job.Input {
 	ref, err := r.config.Blobs.Put(strings.NewReader(content))
-	must(r, err)
+	expect.Must(r, err)
 	return job.Input{Path: "data", Mode: 0o644, Content: ref}
 }
 
@@ -241,27 +242,4 @@ func finished(n int) func(story) bool { return func(s story) bool { return len(s
 func exists(path string) bool {
 	_, err := os.Lstat(path)
 	return err == nil
-}
-
-func must(t testing.TB, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
-func equal[T comparable](t testing.TB, what string, got, want T) {
-	t.Helper()
-	if got != want {
-		t.Errorf("%s: got %v, want %v", what, got, want)
-	}
-}
-
-func mentions(t testing.TB, text string, words ...string) {
-	t.Helper()
-	for _, w := range words {
-		if !strings.Contains(text, w) {
-			t.Errorf("%q does not mention %q", text, w)
-		}
-	}
 }

@@ -5,11 +5,12 @@ import (
 	"testing"
 
 	"github.com/souk/souk/market/job"
+	"github.com/souk/souk/test/expect"
 )
 
 func TestDOT(t *testing.T) {
 	var out strings.Builder
-	must(t, DOT(&out, "a\"b\\\x1b", []Node{
+	expect.Must(t, DOT(&out, "a\"b\\\x1b", []Node{
 		{Name: "c/a", State: "done"},
 		{Name: "b", Label: "b\n2 & 3", Needs: []job.Need{{Step: "c/a", As: "a"}, {Step: "z", Each: true, When: job.WhenRunning}}},
 	}))

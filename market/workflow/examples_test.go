@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	"github.com/souk/souk/market/job"
+	"github.com/souk/souk/test/expect"
 )
 
 // TestExamples runs each task in a folder of its own, with just the files that the draft gives it.
@@ -17,13 +18,13 @@ func TestExamples(t *testing.T) {
 		t.Fatalf("found only %v", examples)
 	}
 	quick := t.TempDir()
-	must(t, os.WriteFile(quick+"/sleep", []byte("#!/bin/sh\n"), 0o700))
+	expect.Must(t, os.WriteFile(quick+"/sleep", []byte("#!/bin/sh\n"), 0o700))
 	for _, file := range examples {
 		t.Run(filepath.Base(filepath.Dir(file)), func(t *testing.T) {
 			dir, err := os.Getwd()
-			must(t, err)
+			expect.Must(t, err)
 			d, err := Read(job.Source{ScriptPath: file, Script: contentOf(t, file), Dir: dir, ReadFile: os.ReadFile, ReadDir: os.ReadDir})
-			must(t, err)
+			expect.Must(t, err)
 			top, arrays := t.TempDir(), map[string]job.Array{}
 			folder := func(step string, task int) string { return filepath.Join(top, step, strconv.Itoa(task)) }
 			var output []byte
@@ -31,7 +32,7 @@ func TestExamples(t *testing.T) {
 				arrays[s.Name] = s.Array
 				for task := range s.Tasks() {
 					here := folder(s.Name, task)
-					must(t, os.MkdirAll(here, 0o700))
+					expect.Must(t, os.MkdirAll(here, 0o700))
 					for _, p := range d.Steps[i].Send {
 						link(t, filepath.Join(p.Dir, p.Name), here, p.Lands())
 					}
@@ -61,12 +62,12 @@ func TestExamples(t *testing.T) {
 func contentOf(t *testing.T, file string) []byte {
 	t.Helper()
 	data, err := os.ReadFile(file)
-	must(t, err)
+	expect.Must(t, err)
 	return data
 }
 
 func link(t *testing.T, target, dir, name string) {
 	t.Helper()
-	must(t, os.MkdirAll(filepath.Dir(filepath.Join(dir, name)), 0o700))
-	must(t, os.Symlink(target, filepath.Join(dir, name)))
+	expect.Must(t, os.MkdirAll(filepath.Dir(filepath.Join(dir, name)), 0o700))
+	expect.Must(t, os.Symlink(target, filepath.Join(dir, name)))
 }

@@ -7,6 +7,7 @@ import (
 	"testing"
 
 	"github.com/souk/souk/market/job"
+	"github.com/souk/souk/test/expect"
 )
 
 const fullJSDL = `<?xml version="1.0" encoding="ISO-8859-1"?>
@@ -51,9 +52,9 @@ func TestJSDL(t *testing.T) {
 
 	cmd := exec.Command(step.Command[0], step.Command[1:]...)
 	cmd.Dir = t.TempDir()
-	must(t, os.WriteFile(cmd.Dir+"/a b", []byte("a b!"), 0o600))
+	expect.Must(t, os.WriteFile(cmd.Dir+"/a b", []byte("a b!"), 0o600))
 	output, err := cmd.CombinedOutput()
-	must(t, err)
+	expect.Must(t, err)
 	wantEqual(t, string(output), "$&'!")
 }
 

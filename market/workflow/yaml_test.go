@@ -14,6 +14,7 @@ import (
 
 	"github.com/souk/souk/market/job"
 	"github.com/souk/souk/store/blob"
+	"github.com/souk/souk/test/expect"
 )
 
 // source describes flow/w.yaml, seen from /home. The others are pairs of a name inside flow and a content.
@@ -31,17 +32,10 @@ func source(text string, others ...string) job.Source {
 	}
 }
 
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
 func read(t *testing.T, s job.Source) job.Draft {
 	t.Helper()
 	d, err := Read(s)
-	must(t, err)
+	expect.Must(t, err)
 	return d
 }
 
@@ -324,6 +318,6 @@ func FuzzRead(f *testing.F) {
 				step.Script.Body = blob.Inline([]byte("#!"))
 			}
 		}
-		must(t, d.Spec.Check())
+		expect.Must(t, d.Spec.Check())
 	})
 }

@@ -112,18 +112,21 @@ func TestTasksUnderACreditLimitOutlastTheirSubcontractor(t *testing.T) {
 	}
 }
 
+// spender returns a buyer that can spend so much: as a user with a budget, or else as a partner with credit.
+func spender(t *testing.T, user bool, most money.Amount) (*world, *host) {
+	if user {
+		return annWorld(t, &most)
+	}
+	w := newWorld(t, 1)
+	a, b := w.partner("a", "none", 0, seller.Config{}), w.partner("b", "local", 4, centATask)
+	w.start()
+	b.grant("a", access.Terms{Credit: &most})
+	return w, a
+}
+
 func TestAJobThatBeginsLaterHoldsNoMoney(t *testing.T) {
 	for _, user := range []bool{false, true} {
-		w := newWorld(t, 1)
-		var a *host
-		if user {
-			w, a = annWorld(t, new(100*cent))
-		} else {
-			a = w.partner("a", "none", 0, seller.Config{})
-			b := w.partner("b", "local", 4, centATask)
-			w.start()
-			b.grant("a", access.Terms{Credit: new(100 * cent)})
-		}
+		w, a := spender(t, user, 100*cent)
 		later, now := abroad(50), abroad(10)
 		later.Begin = w.now.Add(12 * time.Hour)
 		if user {
@@ -141,16 +144,7 @@ func TestAJobThatBeginsLaterHoldsNoMoney(t *testing.T) {
 
 func TestANewJobTakesNoMoneyFromARunningTask(t *testing.T) {
 	for _, user := range []bool{false, true} {
-		w := newWorld(t, 1)
-		var a *host
-		if user {
-			w, a = annWorld(t, new(1000*cent))
-		} else {
-			a = w.partner("a", "none", 0, seller.Config{})
-			b := w.partner("b", "local", 4, centATask)
-			w.start()
-			b.grant("a", access.Terms{Credit: new(1000 * cent)})
-		}
+		w, a := spender(t, user, 1000*cent)
 		w.behave = func(_ string, r *run) (time.Duration, int) {
 			if r.job[2] == '1' {
 				return 5 * time.Minute, 0

@@ -37,6 +37,9 @@ type Question struct {
 // Action says what accepting advice does, as in "move 3 tasks from lyon to oslo".
 func (a Advice) Action() string {
 	move := fmt.Sprintf("move %s from %s to %s", english.Plural(a.Tasks, "task", ""), a.From, cmp.Or(a.To, "any site"))
+	if a.Running > 0 {
+		move += fmt.Sprintf(", stopping %d that %s", a.Running, english.PluralWord(a.Running, "runs", "run"))
+	}
 	switch raise := "raise the budget to " + a.Budget.String() + " credits"; {
 	case a.Budget == 0:
 		return move

@@ -12,6 +12,7 @@ import (
 	"github.com/souk/souk/node/client"
 	"github.com/souk/souk/node/client/fakenode"
 	"github.com/souk/souk/node/home"
+	"github.com/souk/souk/test/expect"
 )
 
 func start(t *testing.T) (*fakenode.Node, *client.Client) {
@@ -21,19 +22,12 @@ func start(t *testing.T) (*fakenode.Node, *client.Client) {
 	return node, c
 }
 
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
 // tree makes a folder of files with the given contents.
 func tree(t *testing.T, files map[string]string) string {
 	dir := t.TempDir()
 	for name, text := range files {
-		must(t, os.MkdirAll(filepath.Dir(filepath.Join(dir, name)), 0o755))
-		must(t, os.WriteFile(filepath.Join(dir, name), []byte(text), 0o644))
+		expect.Must(t, os.MkdirAll(filepath.Dir(filepath.Join(dir, name)), 0o755))
+		expect.Must(t, os.WriteFile(filepath.Join(dir, name), []byte(text), 0o644))
 	}
 	return dir
 }

@@ -13,18 +13,19 @@ import (
 	"github.com/souk/souk/node/client/fakenode"
 	"github.com/souk/souk/store/blob"
 	"github.com/souk/souk/store/pack"
+	"github.com/souk/souk/test/expect"
 )
 
 func made(t *testing.T, node *fakenode.Node, files map[string]string) blob.Ref {
 	var archive bytes.Buffer
-	must(t, pack.WriteTree(&archive, tree(t, files)))
+	expect.Must(t, pack.WriteTree(&archive, tree(t, files)))
 	return node.Store(archive.Bytes())
 }
 
 // listing shows the files under the working folder, and its empty folders.
 func listing(t *testing.T) string {
 	var found []string
-	must(t, fs.WalkDir(os.DirFS("."), ".", func(path string, d fs.DirEntry, err error) error {
+	expect.Must(t, fs.WalkDir(os.DirFS("."), ".", func(path string, d fs.DirEntry, err error) error {
 		if text, readErr := os.ReadFile(path); readErr == nil {
 			found = append(found, path+"="+string(text))
 		} else if entries, _ := os.ReadDir(path); d.IsDir() && path != "." && len(entries) == 0 {
@@ -62,7 +63,7 @@ func TestWhereFilesComeBack(t *testing.T) {
 			t.Chdir(t.TempDir())
 			for range 2 {
 				got, err := c.Fetch(t.Context(), tc.id, tc.into)
-				must(t, err)
+				expect.Must(t, err)
 				if files := listing(t); files != tc.want || got.Files != strings.Count(tc.want, "=") || len(got.Notes) > 0 {
 					t.Errorf("got %q and %+v, want %q", files, got, tc.want)
 				}
@@ -81,7 +82,7 @@ func TestFetchOverwritesNothing(t *testing.T) {
 	})
 	t.Chdir(tree(t, map[string]string{"out": "mine"}))
 	got, err := c.Fetch(t.Context(), "last", ".")
-	must(t, err)
+	expect.Must(t, err)
 	if files := listing(t); files != "out=mine out.souk-1=new" || !strings.Contains(fmt.Sprint(got.Notes), "out.souk-1") {
 		t.Errorf("got %q and notes %q", files, got.Notes)
 	}
@@ -91,9 +92,9 @@ func TestALinkThatIsLeftOutIsNotCounted(t *testing.T) {
 	var archive bytes.Buffer
 	w := tar.NewWriter(&archive)
 	for name, target := range map[string]string{"in": "x", "out": "../../x"} {
-		must(t, w.WriteHeader(&tar.Header{Name: name, Typeflag: tar.TypeSymlink, Linkname: target}))
+		expect.Must(t, w.WriteHeader(&tar.Header{Name: name, Typeflag: tar.TypeSymlink, Linkname: target}))
 	}
-	must(t, w.Close())
+	expect.Must(t, w.Close())
 	node, c := start(t)
 	node.Do(func() { node.Tasks = []api.Task{{State: api.Done, Made: node.Store(archive.Bytes())}} })
 	if got, err := c.Fetch(t.Context(), "last", t.TempDir()); err != nil || got.Files != 1 || len(got.Notes) != 1 {

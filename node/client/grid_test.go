@@ -8,6 +8,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/souk/souk/test/expect"
 	"github.com/souk/souk/test/grid"
 )
 
@@ -28,7 +29,7 @@ func (r run) Run() int { return r() }
 
 func TestExamples(t *testing.T) {
 	listed, err := exec.Command(os.Args[0], "-test.list", "^Example").Output()
-	must(t, err)
+	expect.Must(t, err)
 	onRealNodes := func(t *testing.T) {
 		oslo := grid.Up(t, "oslo", "--lrm", "local", "--cpus", "2", "--price", "2")
 		oslo.Invite("lyon", "--lrm", "local", "--cpus", "1", "--price", "1").AwaitPeers(2)
@@ -52,7 +53,7 @@ func TestExamples(t *testing.T) {
 
 func TestTheClientLinksNoDaemon(t *testing.T) {
 	packages, err := exec.Command("go", "list", "-deps", ".").Output()
-	must(t, err)
+	expect.Must(t, err)
 	for name := range strings.FieldsSeq(string(packages)) {
 		if strings.Contains(name, "libp2p") || strings.Contains(name, "badger") || strings.Contains(name, "memberlist") {
 			t.Errorf("the client imports %s", name)

@@ -15,6 +15,7 @@ import (
 	"github.com/souk/souk/node/client"
 	"github.com/souk/souk/node/client/fakenode"
 	"github.com/souk/souk/store/blob"
+	"github.com/souk/souk/test/expect"
 )
 
 func sending(dir string, paths ...string) job.Draft {
@@ -29,7 +30,7 @@ func sending(dir string, paths ...string) job.Draft {
 func TestWhereInputsLand(t *testing.T) {
 	top := tree(t, map[string]string{"work/a": "1", "work/sub/é b": "2", "work/empty": "", "ref.fa": "3", "other/a": "4"})
 	dir := filepath.Join(top, "work")
-	must(t, syscall.Mkfifo(filepath.Join(top, "pipe"), 0o600))
+	expect.Must(t, syscall.Mkfifo(filepath.Join(top, "pipe"), 0o600))
 	for _, tc := range []struct {
 		send        []string
 		want, fault string
@@ -73,7 +74,7 @@ func TestUploadSendsOnlyWhatIsLargeAndLacking(t *testing.T) {
 	draft.Steps[0].Lines = []byte("one\n")
 	for range 2 {
 		spec, err := c.Upload(t.Context(), draft)
-		must(t, err)
+		expect.Must(t, err)
 		s := spec.Steps[0]
 		if got := string(s.Script.Body.Data) + string(s.Lines.Data) + string(s.Inputs[0].Content.Data); got != "#!/bin/sh\none\ns" {
 			t.Errorf("inline content is %q", got)
@@ -97,7 +98,7 @@ func TestInlineContentIsBounded(t *testing.T) {
 		files[names[i]] = fmt.Sprintf("%10000d", i)
 	}
 	spec, err := c.Upload(t.Context(), sending(tree(t, files), names...))
-	must(t, err)
+	expect.Must(t, err)
 	if n := len(spec.Steps[0].Files()); n != 40-26 {
 		t.Errorf("%d inputs travel as files, want all but the 26 that fit in 256 KiB", n)
 	}
@@ -164,7 +165,7 @@ func TestStepsAndTasksShareContent(t *testing.T) {
 	}
 	last.Name = "fq/b"
 	spec, err := c.Upload(t.Context(), draft)
-	must(t, err)
+	expect.Must(t, err)
 	// Thirty copies of ref would not fit inline, though one would.
 	if s := spec.Steps[29]; s.Inputs[0].Content.Sum == "" || len(s.Each) != 2 || s.Each[1].Task != 1 || string(s.Each[1].Content.Data) != "b" || calls(node, "PUT") != 1 {
 		t.Errorf("%d uploads for %+v", calls(node, "PUT"), s)

@@ -12,19 +12,20 @@ import (
 	"github.com/souk/souk/node/api"
 	"github.com/souk/souk/node/client"
 	"github.com/souk/souk/node/client/fakenode"
+	"github.com/souk/souk/test/expect"
 )
 
 func TestAddedWorkBecomesNamedSteps(t *testing.T) {
 	node, c := start(t)
 	ctx := t.Context()
 	open, err := c.StartOpen(ctx, "search", "plan=fastest", "partners")
-	must(t, err)
+	expect.Must(t, err)
 	_, err = open.Add(ctx, client.Command("a"), client.Command("b").Named("mine").With("cpus=2"))
-	must(t, err)
+	expect.Must(t, err)
 	again, err := c.Attach(ctx, "last")
-	must(t, err)
+	expect.Must(t, err)
 	names, err := again.AddAt(ctx, "oslo", client.Command("c").After("mine"))
-	must(t, err)
+	expect.Must(t, err)
 	node.Do(func() {
 		s := node.Spec
 		if got := fmt.Sprintln(s.Name, s.Open, s.Plan, s.Steps[0].Name, s.Steps[1].Need.CPUs, names, s.Steps[2].Sites); got != "search true fastest task-1 2 [task-2] [oslo]\n" ||
@@ -53,7 +54,7 @@ func TestAddedWorkBecomesNamedSteps(t *testing.T) {
 func TestWaitsOutlastTheNode(t *testing.T) {
 	node, c := start(t)
 	open, err := c.Attach(t.Context(), fakenode.Job)
-	must(t, err)
+	expect.Must(t, err)
 	asked := 0
 	node.Do(func() {
 		node.Steps = []api.Step{{Name: "a", State: api.Running}, {Name: "b", State: api.Running}}

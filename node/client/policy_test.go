@@ -7,14 +7,15 @@ import (
 	"testing"
 
 	"github.com/souk/souk/node/client"
+	"github.com/souk/souk/test/expect"
 )
 
 func TestAPolicyHasAPathOnlyIfTheNodeWouldFindItThere(t *testing.T) {
 	dir := tree(t, map[string]string{"p.ad": "outer", "a/p.ad": "inner", "a/b/empty": ""})
 	t.Chdir(dir)
-	must(t, os.Symlink("a/b", "link"))
+	expect.Must(t, os.Symlink("a/b", "link"))
 	open, err := os.Open("p.ad")
-	must(t, err)
+	expect.Must(t, err)
 	defer open.Close()
 	for path, want := range map[string][2]string{
 		"p.ad":                               {"outer", filepath.Join(dir, "p.ad")},

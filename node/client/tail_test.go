@@ -13,6 +13,7 @@ import (
 	"github.com/souk/souk/node/client"
 	"github.com/souk/souk/node/client/fakenode"
 	"github.com/souk/souk/store/blob"
+	"github.com/souk/souk/test/expect"
 )
 
 // transcript keeps the output that counts, as a reader would who heeds Redone.
@@ -126,7 +127,7 @@ func TestTailResumesALongOutputAfterABreak(t *testing.T) {
 	if err := tail.All(t.Context()); !client.Away(err) || len(sink.texts) == 0 {
 		t.Fatalf("the first read gave %v and %d texts", err, len(sink.texts))
 	}
-	must(t, tail.All(t.Context()))
+	expect.Must(t, tail.All(t.Context()))
 	if got := sink.texts[key(0, client.Stdout)]; got != text.String() || sink.redone > 0 {
 		t.Errorf("got %d bytes, redone %d times; want %d bytes", len(got), sink.redone, text.Len())
 	}
@@ -139,7 +140,7 @@ func TestAllPassesUnfinishedTasks(t *testing.T) {
 		node.Tasks = []api.Task{{State: api.Running}, {State: api.Pending}, {State: api.Failed, Stdout: blob.Inline([]byte("last"))}}
 	})
 	sink := &transcript{texts: map[string]string{}}
-	must(t, c.Tail(fakenode.Job, sink, client.Stdout).All(t.Context()))
+	expect.Must(t, c.Tail(fakenode.Job, sink, client.Stdout).All(t.Context()))
 	if got := fmt.Sprint(sink.texts); got != "map[0 stdout:so far so good 2 stdout:last]" {
 		t.Errorf("got %s", got)
 	}

@@ -9,6 +9,7 @@ import (
 
 	"github.com/souk/souk/market/money"
 	"github.com/souk/souk/node/api"
+	"github.com/souk/souk/test/expect"
 	"github.com/souk/souk/test/grid"
 )
 
@@ -30,12 +31,12 @@ func parseRun(line string) (r run, err error) {
 // testimony reads the evidence: the starts of each task, and the runs that reached their end.
 func (r *rig) testimony() (starts map[string][]run, ended map[run]bool) {
 	content, err := os.ReadFile(r.evidence)
-	must(r.t, err)
+	expect.Must(r.t, err)
 	starts, ended = map[string][]run{}, map[run]bool{}
 	for line := range strings.Lines(string(content)) {
 		what, rest, _ := strings.Cut(line, " ")
 		run, err := parseRun(rest)
-		if must(r.t, err); what == "start" {
+		if expect.Must(r.t, err); what == "start" {
 			starts[run.task] = append(starts[run.task], run)
 		} else {
 			ended[run] = true
@@ -94,7 +95,7 @@ func (r *rig) judgeResults(j submitted, tasks []api.Task, starts map[string][]ru
 	printed := map[string][]run{}
 	for line := range strings.Lines(r.nodes[j.buyer].Try("logs", j.id).Stdout) {
 		run, err := parseRun(line)
-		must(r.t, err)
+		expect.Must(r.t, err)
 		printed[run.task] = append(printed[run.task], run)
 	}
 	for _, task := range tasks {

@@ -14,6 +14,7 @@ import (
 
 	"github.com/souk/souk/node/api"
 	"github.com/souk/souk/test/clusters"
+	"github.com/souk/souk/test/expect"
 	"github.com/souk/souk/test/grid"
 )
 
@@ -36,27 +37,20 @@ type rig struct {
 	evidence string
 }
 
-func must(t testing.TB, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
 // open returns a folder in which every account can write.
 func open(t testing.TB) string {
 	dir, err := os.MkdirTemp(clusters.AccountsDir(t), "open-")
-	must(t, errors.Join(err, os.Chmod(dir, os.ModeSticky|0o777)))
+	expect.Must(t, errors.Join(err, os.Chmod(dir, os.ModeSticky|0o777)))
 	return dir
 }
 
 func newRig(t testing.TB, slots int) *rig {
 	r := &rig{t: t, net: newNetwork(t, sites), evidence: filepath.Join(open(t), "evidence")}
-	must(t, errors.Join(os.WriteFile(r.evidence, nil, 0o600), os.Chmod(r.evidence, 0o622)))
+	expect.Must(t, errors.Join(os.WriteFile(r.evidence, nil, 0o600), os.Chmod(r.evidence, 0o622)))
 	for i := range sites {
 		n := grid.NewIn(t, string(rune('a'+i)), open(t))
 		n.Prefix = []string{"ip", "netns", "exec", r.net.space(i)}
-		must(t, os.Mkdir(n.Home, 0o700))
+		expect.Must(t, os.Mkdir(n.Home, 0o700))
 		n.Write(n.Name+"/souk.yaml", "lost_after: 1s\npilots: {idle: 1s}\nguest_dir: "+open(t))
 		// A credit a second.
 		flags := []string{"--lrm", "local", "--cpus", fmt.Sprint(slots), "--price", "3600", "--listen", address(i) + ":7000"}

@@ -9,6 +9,7 @@ import (
 
 	"github.com/souk/souk/node/api"
 	"github.com/souk/souk/test/clusters"
+	"github.com/souk/souk/test/expect"
 	"github.com/souk/souk/test/grid"
 )
 
@@ -58,8 +59,8 @@ func (p pair) works() {
 func replace(n *grid.Node, store string) {
 	n.Kill()
 	path := filepath.Join(n.Home, "store")
-	if must(n.T, os.RemoveAll(path)); store != "" {
-		must(n.T, os.Rename(store, path))
+	if expect.Must(n.T, os.RemoveAll(path)); store != "" {
+		expect.Must(n.T, os.Rename(store, path))
 	}
 	n.Up()
 }
@@ -67,7 +68,7 @@ func replace(n *grid.Node, store string) {
 func backUp(n *grid.Node) (store string) {
 	n.Souk("down")
 	store = filepath.Join(n.Dir, "backup")
-	must(n.T, os.CopyFS(store, os.DirFS(filepath.Join(n.Home, "store"))))
+	expect.Must(n.T, os.CopyFS(store, os.DirFS(filepath.Join(n.Home, "store"))))
 	n.Up()
 	return store
 }

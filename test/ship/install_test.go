@@ -14,6 +14,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/souk/souk/test/expect"
 	"github.com/souk/souk/test/grid"
 )
 
@@ -105,24 +106,24 @@ func TestATaskOutlivesARestartOfTheService(t *testing.T) {
 	}
 	n := site(t, "lyon", "name: lyon\nlrm: local\n")
 	dir, err := os.MkdirTemp("", "souk-unit-")
-	must(t, err)
+	expect.Must(t, err)
 	defer os.RemoveAll(dir)
 	manager, err := net.ListenPacket("unixgram", filepath.Join(dir, "notify"))
-	must(t, err)
+	expect.Must(t, err)
 	defer manager.Close()
 	n.Env = []string{"NOTIFY_SOCKET=" + manager.LocalAddr().String()}
 	start := func() (stop func()) {
 		service := n.Command("up", "--foreground")
-		must(t, service.Start())
+		expect.Must(t, service.Start())
 		t.Cleanup(func() { _ = service.Process.Kill() })
-		must(t, manager.SetDeadline(time.Now().Add(grid.Patience)))
+		expect.Must(t, manager.SetDeadline(time.Now().Add(grid.Patience)))
 		word := make([]byte, 100)
 		if size, _, err := manager.ReadFrom(word); string(word[:size]) != "READY=1" {
 			t.Fatalf("the node said %q: %v", word[:size], err)
 		}
 		return func() {
-			must(t, service.Process.Signal(syscall.SIGTERM))
-			must(t, service.Wait())
+			expect.Must(t, service.Process.Signal(syscall.SIGTERM))
+			expect.Must(t, service.Wait())
 		}
 	}
 	stop := start()

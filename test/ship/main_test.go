@@ -13,6 +13,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/souk/souk/test/expect"
 	"github.com/souk/souk/test/grid"
 )
 
@@ -21,17 +22,10 @@ func TestMain(m *testing.M) { os.Exit(grid.Main(m)) }
 // checkout is the top of the source.
 var checkout, _ = filepath.Abs("../..")
 
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
 func read(t *testing.T, path string) string {
 	t.Helper()
 	text, err := os.ReadFile(path)
-	must(t, err)
+	expect.Must(t, err)
 	return string(text)
 }
 

@@ -25,6 +25,7 @@ import (
 	"github.com/emersion/go-smtp"
 
 	"github.com/souk/souk/node/api"
+	"github.com/souk/souk/test/expect"
 	"github.com/souk/souk/test/grid"
 )
 
@@ -44,7 +45,7 @@ type postOffice struct {
 
 func openPostOffice(t *testing.T, adjust func(*postOffice, *smtp.Server)) *postOffice {
 	port, err := net.Listen("tcp4", "127.0.0.1:0")
-	must(t, err)
+	expect.Must(t, err)
 	p := &postOffice{address: port.Addr().String(), letters: make(chan letter, 100)}
 	server := smtp.NewServer(smtp.BackendFunc(func(*smtp.Conn) (smtp.Session, error) { return &visit{postOffice: p}, nil }))
 	adjust(p, server)
@@ -200,7 +201,7 @@ func TestAWebhookIsSignedAndRetriedAndHoldsUpNoJob(t *testing.T) {
 	n.Souk("run", "--", "true")
 	close(release)
 	var notice api.Notice
-	must(t, json.Unmarshal([]byte(first), &notice))
+	expect.Must(t, json.Unmarshal([]byte(first), &notice))
 	if again := receive(t, bodies); again != first || notice.Text != "Job lyon-1 is done" || notice.Status.Name != "<!channel>" || notice.Status.Into != "" {
 		t.Errorf("the webhook got %s and then %s", first, again)
 	}

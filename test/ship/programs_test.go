@@ -22,18 +22,19 @@ import (
 	"go.yaml.in/yaml/v3"
 
 	"github.com/souk/souk/node/home"
+	"github.com/souk/souk/test/expect"
 	"github.com/souk/souk/test/grid"
 )
 
 func call(t *testing.T, web *http.Client, method, address, body string) (status int, media string, text []byte) {
 	t.Helper()
 	request, err := http.NewRequest(method, address, strings.NewReader(body))
-	must(t, err)
+	expect.Must(t, err)
 	answer, err := web.Do(request)
-	must(t, err)
+	expect.Must(t, err)
 	defer answer.Body.Close()
 	text, err = io.ReadAll(answer.Body)
-	must(t, err)
+	expect.Must(t, err)
 	return answer.StatusCode, answer.Header.Get("Content-Type"), text
 }
 
@@ -52,18 +53,18 @@ func TestAnswersMatchTheDescription(t *testing.T) {
 		t.Error("the node and the command describe different APIs")
 	}
 	document, err := jsonschema.UnmarshalJSON(bytes.NewReader(served))
-	must(t, err)
+	expect.Must(t, err)
 	compiler := jsonschema.NewCompiler()
-	must(t, compiler.AddResource("api.json", document))
+	expect.Must(t, compiler.AddResource("api.json", document))
 	conforms := func(value []byte, place ...string) {
 		pointer := "api.json#/paths"
 		for _, part := range place {
 			pointer += "/" + url.PathEscape(strings.ReplaceAll(part, "/", "~1"))
 		}
 		schema, err := compiler.Compile(pointer + "/schema")
-		must(t, err)
+		expect.Must(t, err)
 		parsed, err := jsonschema.UnmarshalJSON(bytes.NewReader(value))
-		must(t, err)
+		expect.Must(t, err)
 		if err := schema.Validate(parsed); err != nil {
 			t.Errorf("%v: %s: %v", place, value, err)
 		}
@@ -88,7 +89,7 @@ func TestAnswersMatchTheDescription(t *testing.T) {
 			}
 		}
 	}
-	must(t, json.Unmarshal(served, &listed))
+	expect.Must(t, json.Unmarshal(served, &listed))
 	answered := 0
 	for path, item := range listed.Paths {
 		if item.Get == nil {
@@ -164,7 +165,7 @@ func TestTheSnakemakeProfiles(t *testing.T) {
 		"config.v8+.yaml": {"cluster-generic-submit-cmd", "cluster-generic-status-cmd", "cluster-generic-cancel-cmd"},
 	} {
 		var profile map[string]yaml.Node
-		must(t, yaml.Unmarshal([]byte(read(t, filepath.Join(checkout, "docs/examples/snakemake", file))), &profile))
+		expect.Must(t, yaml.Unmarshal([]byte(read(t, filepath.Join(checkout, "docs/examples/snakemake", file))), &profile))
 		submit := strings.NewReplacer("{threads}", "2", "{resources.mem_mb}", "100", "{resources.runtime}", "0").Replace(profile[keys[0]].Value)
 		said := shell(n, fmt.Sprintf(`exec 2> remarks; id=$(%[1]s "$PWD/rule.sh"); souk wait $id >&2; %[2]s $id; cat made; rm made
 			id=$(%[1]s "$PWD/slow.sh"); %[2]s $id; %[3]s $id >&2; souk wait $id >&2 || %[2]s $id`, submit, profile[keys[1]].Value, profile[keys[2]].Value))

@@ -15,6 +15,7 @@ import (
 
 	"github.com/souk/souk/market/advice"
 	"github.com/souk/souk/node/api"
+	"github.com/souk/souk/test/expect"
 	"github.com/souk/souk/test/grid"
 )
 
@@ -52,7 +53,7 @@ func TestAReplyWaitsOutAFullDisk(t *testing.T) {
 	t.Parallel()
 	n := site(t, "lyon", "")
 	socket, err := net.Listen("unix", filepath.Join(n.Home, "souk.sock"))
-	must(t, err)
+	expect.Must(t, err)
 	defer socket.Close()
 	full := &http.Server{ReadHeaderTimeout: grid.Patience, Handler: http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
 		http.Error(w, `{"error": "the disk is full"}`, http.StatusInsufficientStorage)
@@ -73,7 +74,7 @@ func TestAReplyByMailAnswersAdviceOnce(t *testing.T) {
 	// Ann's phone sends through the same server, which hands the mail to the filter.
 	reply := func(to letter, from, headers, text string) grid.Outcome {
 		t.Helper()
-		must(t, smtp.SendMail(office.address, nil, from, []string{strings.Trim(to.header.Get("Reply-To"), "<>")}, fmt.Appendf(nil,
+		expect.Must(t, smtp.SendMail(office.address, nil, from, []string{strings.Trim(to.header.Get("Reply-To"), "<>")}, fmt.Appendf(nil,
 			"From: <%s>\nSubject: Re: %s\n%sContent-Type: text/plain\nContent-Transfer-Encoding: quoted-printable\n\n%s=\n\n\nSent from my phone\n\n> %s",
 			from, to.subject, headers, text, strings.ReplaceAll(to.text, "\n", "\n> "))))
 		delivered := receive(t, office.letters)
