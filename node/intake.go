@@ -15,7 +15,7 @@ import (
 const (
 	maxWaiting      = 64
 	maxWaitingBytes = 1 << 20
-	maxWaitingTime  = 10 * time.Millisecond
+	maxWaitingTime  = 100 * time.Millisecond
 )
 
 // wholeShare is a site's share in the semaphore's units. A message that is larger or slower than that waits alone.
@@ -41,7 +41,8 @@ func (in *intake) admit(site string, size int) (done func(took time.Duration)) {
 	weight := min(wholeShare, max(wholeShare/maxWaiting, int64(size)*wholeShare/maxWaitingBytes, s.usual.Load()*wholeShare/int64(maxWaitingTime)))
 	_ = s.room.Acquire(context.Background(), weight) // Only its context could fail it.
 	return func(took time.Duration) {
-		s.usual.Store((7*s.usual.Load() + int64(min(took, 2*maxWaitingTime))) / 8)
+		// One slow message may only mean that the processor was taken away, and must not shrink an honest site's bursts.
+		s.usual.Store((63*s.usual.Load() + int64(min(took, maxWaitingTime))) / 64)
 		s.room.Release(weight)
 	}
 }

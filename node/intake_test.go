@@ -8,7 +8,7 @@ import (
 
 // admitted counts the messages that a site gets in before it is held back.
 func admitted(in *intake, site string, size int) int {
-	const offered = 2 * maxWaiting
+	const offered = 8 * maxWaiting
 	waiting := make(chan func(time.Duration), offered)
 	go func() {
 		for range offered {
@@ -29,6 +29,7 @@ func TestASiteIsHeldToItsShare(t *testing.T) {
 		for range 100 {
 			in.admit("slow", 0)(time.Second)
 		}
+		in.admit("small", 0)(time.Second)
 		defer in.admit("stuck", 2*maxWaitingBytes)(0)
 		for _, c := range []struct {
 			site       string
