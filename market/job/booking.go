@@ -129,7 +129,7 @@ func setBarrier(r *request, u use) error {
 
 func setReservation(r *request, u use) error {
 	r.step.Booking.Reservation = u.value
-	return nil
+	return checkLine(u.value, 64)
 }
 
 func addCounted(r *request, u use) (err error) {

@@ -408,6 +408,9 @@ func FuzzFlags(f *testing.F) {
 	for i, value := range []string{"x", "2", "1-4", "a100:2", "4G", "1h", "a=b", "1-9:2%3", "a=1s,2m", "afterok:1", "{a,b}*", "K=V", "/d"} {
 		f.Add(uint8(3*i), value)
 	}
+	for i := range flags {
+		f.Add(uint8(i), "\xa1")
+	}
 	f.Fuzz(func(t *testing.T, which uint8, value string) {
 		s := source("true\n")
 		s.Flags = []Setting{{Name: flags[int(which)%len(flags)].Name, Value: value, Where: "FLAG"}}
