@@ -123,7 +123,7 @@ func setComponents(r *request, u use) (err error) {
 
 func setBarrier(r *request, u use) error {
 	d, err := ParseTime(u.value)
-	r.step.Booking.Barrier = InSeconds(d)
+	r.step.Booking.Barrier, r.barrier = InSeconds(d), u
 	return err
 }
 
@@ -137,10 +137,14 @@ func addCounted(r *request, u use) (err error) {
 	return err
 }
 
+var errLoneBarrier = errors.New("--barrier is for a job with --components")
+
 // settleParts makes a task of each part.
 func (r *request) settleParts() error {
 	b, s, begin := &r.step.Booking, &r.shape, r.draft.Spec.Begin
 	switch {
+	case !b.Together() && b.Barrier > 0:
+		return r.barrier.wrap(errLoneBarrier)
 	case !b.Together():
 		return nil
 	case r.inWorkflow:
@@ -174,7 +178,7 @@ func (s *Step) checkBooking() error {
 		return errors.New("--best-effort takes idle cores, so it cannot go with --components or --reservation, which hold theirs")
 	case !b.Together():
 		if b.Barrier > 0 && !b.Preview && b.Slot == 0 {
-			return errors.New("--barrier is for a job with --components")
+			return errLoneBarrier
 		}
 	case s.Name != "":
 		return errPartsInWorkflow

@@ -114,8 +114,8 @@ type request struct {
 	// demands and tuning hold options for Slurm, by name.
 	demands, tuning map[string]use
 	// These are the last use of each option.
-	array, eachLine, chdir, sites, send, fetch, export, time, deadline, policy, testJobs use
-	sendEach                                                                             []use
+	array, eachLine, chdir, sites, send, fetch, export, time, deadline, policy, testJobs, barrier use
+	sendEach                                                                                      []use
 }
 
 // Read makes a job from flags and a command or script. Flags override #SOUK lines, which override #SBATCH lines.

@@ -410,6 +410,7 @@ func FuzzFlags(f *testing.F) {
 	}
 	for i := range flags {
 		f.Add(uint8(i), "\xa1")
+		f.Add(uint8(i), "1")
 	}
 	f.Fuzz(func(t *testing.T, which uint8, value string) {
 		s := source("true\n")
