@@ -92,7 +92,8 @@ func (b *Buyer) suspect(now time.Time, c *contract, r *work.Result, retried bool
 			return false
 		}
 	}
-	if !c.Wary || j.Fallible || r.Outcome != work.Exited {
+	// Where the step has worked, a first retry tells whether the site has broken, and costs no more.
+	if !c.Wary || j.Fallible || r.Outcome != work.Exited || retried && c.Try.Failures == 0 && j.Sites[c.Seller].Done > 0 {
 		return false
 	}
 	i := slices.IndexFunc(j.Inquiries, func(q *Inquiry) bool { return q.Step == c.Step && q.Site == c.Seller && q.Again.Empty() })
@@ -254,7 +255,10 @@ func (b *Buyer) convict(now time.Time, j *Job, q *Inquiry) {
 		b.mark(j, lot.Tasks, graph.Idle)
 	}
 	if q.Held, q.Exits = nil, nil; q.Again.Empty() {
-		b.lessons.attempted(now, q.Site, false)
+		// Failures that were not held only because their tasks had had a second chance prove nothing.
+		if step := &j.layout.Steps[q.Step]; step.Retries > 0 || !step.Repeatable() {
+			b.lessons.attempted(now, q.Site, false)
+		}
 		b.dismiss(j, q)
 		return
 	}

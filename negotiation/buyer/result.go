@@ -48,11 +48,10 @@ func (b *Buyer) accept(now time.Time, c *contract, e *negotiation.Entry) {
 	if returned := c.Open.Intersect(e.Returned); !returned.Empty() {
 		c.Open = c.Open.Minus(returned)
 		b.requeue(c, c.Try, returned, nil)
-		if !b.doubt(c, e.Lacking) && e.Declined != "" {
-			j.shun(now, c.Seller, e.Declined)
-		}
 		if e.Failing {
 			j.stop(now, c.Seller, c.Step)
+		} else if !b.doubt(c, e.Lacking) && e.Declined != "" {
+			j.shun(now, c.Seller, e.Declined)
 		}
 	}
 	if lost := c.Open.Intersect(e.Lost); !lost.Empty() {

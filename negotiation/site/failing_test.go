@@ -239,18 +239,20 @@ func TestAFailingSiteIsFoundOutThoughSitesHaveQueues(t *testing.T) {
 }
 
 func TestASiteThatBreaksWhileOlderTasksRunFailsFew(t *testing.T) {
-	w, laptop := fourSites(t, "local")
-	breaks := w.now.Add(5 * time.Minute)
-	w.behave = func(site string, _ *run) (time.Duration, int) {
-		if site == "site0" && w.now.After(breaks) {
-			return 5 * time.Millisecond, 1
+	for retries, most := range []int{525, 550} {
+		w, laptop := fourSites(t, "local")
+		breaks := w.now.Add(5 * time.Minute)
+		w.behave = func(site string, _ *run) (time.Duration, int) {
+			if site == "site0" && w.now.After(breaks) {
+				return 5 * time.Millisecond, 1
+			}
+			return time.Minute + w.upTo(20*time.Second), 0
 		}
-		return time.Minute + w.upTo(20*time.Second), 0
-	}
-	spec := array(500)
-	spec.Plan = plan.Cheapest
-	if v := laptop.ends(laptop.begin(spec), 3*time.Hour); v.Done < 475 || w.attempts() > 525 {
-		t.Errorf("%d attempts gave %v", w.attempts(), v.Counts())
+		spec := array(500)
+		spec.Plan, spec.Steps[0].Retries = plan.Cheapest, retries
+		if v := laptop.ends(laptop.begin(spec), 3*time.Hour); v.Done < 495 || w.attempts() > most {
+			t.Errorf("%d attempts gave %v", w.attempts(), v.Counts())
+		}
 	}
 }
 

@@ -127,8 +127,12 @@ stop() {
 }
 
 signal_controller() {
-	# shellcheck disable=SC2046
-	inside kill "-$1" $(controller_pids)
+	local pid signalled=
+	# OAR's controller has helpers, which may have gone by now.
+	for pid in $(controller_pids); do
+		! inside kill "-$1" "$pid" 2>/dev/null || signalled=1
+	done
+	[[ $signalled ]]
 }
 
 # attach DIR: go on only if a cluster is running there.
