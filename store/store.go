@@ -203,7 +203,15 @@ func (s *Store) Close() error {
 	if err := s.disk.require(roomToTidy); errors.Is(err, ErrFull) {
 		return err
 	}
-	return errors.Join(s.db.Close(), s.lock.Close())
+	// Badger tries for ever to write that table, even into a folder that has been deleted meanwhile.
+	closed := make(chan error, 1)
+	go func() { closed <- errors.Join(s.db.Close(), s.lock.Close()) }()
+	select {
+	case err := <-closed:
+		return err
+	case <-time.After(time.Minute):
+		return errors.New("the store could not be closed within a minute, and is left as after a crash")
+	}
 }
 
 // badgerLog passes on Badger's complaints and drops its chatter.

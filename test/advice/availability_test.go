@@ -4,11 +4,13 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"syscall"
 	"testing"
 	"time"
 
 	"github.com/souk/souk/market/advice"
 	"github.com/souk/souk/node/api"
+	"github.com/souk/souk/test/expect"
 	"github.com/souk/souk/test/grid"
 )
 
@@ -67,7 +69,8 @@ func TestDowntimeIsAnnouncedAndWithdrawn(t *testing.T) {
 }
 
 // BenchmarkAGMetS is the paper's experiment at a fifth of its length: 150 steps of 0.2 s, on a host that crashes after 62.
-// Its probe warns 10 steps before, or not at all. Either way the buyer gives the host up as soon as it is found dead.
+// Its probe warns 10 steps before, or not at all. The buyer gives the host up as soon as it finds it dead: at once if the
+// crash closes its connections, which is the paper's assumption, and otherwise when it has missed its pings.
 func BenchmarkAGMetS(b *testing.B) {
 	const steps, warning, crash = 150, 52, 62
 	script := fmt.Sprintf(`n=$(cat "$SOUK_CHECKPOINT_DIR/n" 2>/dev/null); trap 'asked=1' USR1
@@ -76,7 +79,7 @@ while [ $((n+=1)) -le %d ]; do
 	sleep 0.2; echo $n >> "$0/steps"
 	[ -z "$asked" ] || { echo $n > "$SOUK_CHECKPOINT_DIR/n"; exit 85; }
 done`, steps)
-	run := func(warned bool) (took time.Duration, repeated int) {
+	run := func(warned bool, crashes syscall.Signal) (took time.Duration, repeated int) {
 		laptop, first := shaky(b)
 		args, made := []string{"submit"}, func() int { return strings.Count(laptop.Read("steps"), "\n") }
 		if warned {
@@ -87,18 +90,23 @@ done`, steps)
 			first.Write("first/level", "0")
 		}
 		grid.Await(b, "the crash", func() bool { return made() >= crash })
-		first.Kill()
+		pid := first.PID()
+		expect.Must(b, syscall.Kill(pid, crashes))
+		if crashes == syscall.SIGSTOP {
+			defer func() { expect.Must(b, syscall.Kill(pid, syscall.SIGKILL)) }()
+		}
 		laptop.Write("crashed-first", "")
 		laptop.Souk("wait", job)
 		s := laptop.Status(job)
 		return s.Ended.Sub(s.Submitted), made() - steps
 	}
 	for b.Loop() {
-		moved, repeated := run(true)
-		restarted, _ := run(false)
+		moved, repeated := run(true, syscall.SIGSTOP)
+		atOnce, _ := run(false, syscall.SIGKILL)
+		noticed, _ := run(false, syscall.SIGSTOP)
 		b.ReportMetric(moved.Seconds(), "moved-s")
 		b.ReportMetric(float64(repeated), "steps-repeated")
-		b.ReportMetric(restarted.Seconds(), "restarted-s")
-		b.ReportMetric(restarted.Seconds()/moved.Seconds(), "times-sooner")
+		b.ReportMetric(atOnce.Seconds()/moved.Seconds(), "x-restart-at-once")
+		b.ReportMetric(noticed.Seconds()/moved.Seconds(), "x-restart-after-silence")
 	}
 }

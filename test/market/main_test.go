@@ -33,7 +33,7 @@ func credits(t *testing.T, text string) money.Amount {
 }
 
 // open returns a folder in which every account can write, and skips a test that has no accounts.
-func open(t *testing.T) string {
+func open(t testing.TB) string {
 	dir, err := os.MkdirTemp(clusters.AccountsDir(t), "open-")
 	if err != nil || os.Chmod(dir, os.ModeSticky|0o777) != nil {
 		t.Fatal(err)
@@ -42,7 +42,7 @@ func open(t *testing.T) string {
 }
 
 // site prepares a node whose home only its own mode guards. Settings are lines of its souk.yaml.
-func site(t *testing.T, name string, settings ...string) *grid.Node {
+func site(t testing.TB, name string, settings ...string) *grid.Node {
 	dir := open(t)
 	n := grid.NewIn(t, name, dir)
 	if err := os.Mkdir(n.Home, 0o700); err != nil {

@@ -16,7 +16,7 @@ import (
 )
 
 // chain has three owners and no agreements yet. Only c has resources, and only c a port.
-func chain(t *testing.T) (a, b, c *grid.Node) {
+func chain(t testing.TB) (a, b, c *grid.Node) {
 	c = site(t, "c").Up("--lrm", "local", "--cpus", "2", "--price", creditASecond, "--listen", "127.0.0.1:0")
 	a, b = c.Partner("a", "--lrm", "none"), c.Partner("b", "--lrm", "none")
 	a.AwaitPeers(3)
@@ -232,4 +232,21 @@ func TestAPartnerOnSlurm(t *testing.T) {
 	if len(jobs) != 1 || !slices.Equal(audit[0].LRMJobs, []string{jobs[0].ID}) {
 		t.Errorf("Slurm has %+v, and the audit %+v", jobs, audit)
 	}
+}
+
+// BenchmarkSubcontractedRate times 5,000 tasks at a partner with two slots, bought directly and through a subcontractor.
+func BenchmarkSubcontractedRate(bench *testing.B) {
+	const tasks = 5000
+	a, b, c := chain(bench)
+	grant(c, b, "--run-as", clusters.Ann, "--resell")
+	grant(b, a)
+	rates := map[*grid.Node][]float64{}
+	for bench.Loop() {
+		for _, n := range []*grid.Node{a, b} {
+			took := grid.Timed(func() { n.Souk("run", "--partners", "-a", fmt.Sprint("1-", tasks), "--", "/bin/true") })
+			rates[n] = append(rates[n], tasks/took.Seconds())
+		}
+	}
+	bench.ReportMetric(grid.Median(rates[b]), "direct-tasks/s")
+	bench.ReportMetric(grid.Median(rates[a]), "subcontracted-tasks/s")
 }
