@@ -108,7 +108,13 @@ type host struct {
 	cut   bool
 }
 
+// only, if set, is the one test that makes worlds.
+var only string
+
 func newWorld(t testing.TB, seed uint64) *world {
+	if !strings.HasPrefix(t.Name(), only) {
+		t.Skip("with -race only " + only + " runs")
+	}
 	return &world{
 		t: t, rand: rand.New(rand.NewPCG(seed, 0)), now: time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC), runs: map[taskID][]*run{},
 		behave: func(string, *run) (time.Duration, int) { return 10 * time.Second, 0 }, check: func() {}, onStart: func(*run) {},
