@@ -75,12 +75,13 @@ func (b *Buyer) stopWaiting(now time.Time, j *Job) {
 }
 
 func (b *Buyer) writeOff(now time.Time, c *contract) {
-	if c.Unknown = c.Open.Minus(c.Cancelled); c.step().Repeatable() || c.Unknown.Empty() {
+	unknown := c.Open.Minus(c.Cancelled)
+	if c.step().Repeatable() || unknown.Empty() {
 		b.giveUp(now, c, b.unreached(c.Seller))
 		return
 	}
 	// An award that has not arrived by now must not.
-	c.Accepted, c.Awarded = true, nil
+	c.Unknown, c.Accepted, c.Awarded = unknown, true, nil
 	b.amended.Add(c)
 	b.accept(now, c, &negotiation.Entry{Lost: c.Open, Loss: b.unreached(c.Seller) + "; its result still counts if it comes"})
 }

@@ -61,13 +61,6 @@ func checkpointFiles(records negotiation.Reader, visit func(blob.Sum)) error {
 	})
 }
 
-// saved returns the run time that a task's last checkpoint holds, and its size. That may be a checkpoint of the attempt
-// that is running, which began with contract.Carried.
-func (j *Job) saved(task int) (ran time.Duration, bytes int64) {
-	last := j.checkpoints.last[task]
-	return last.Ran, last.Archive.Size
-}
-
 // Saved is saved for any goroutine, from the records of the moment of the view.
 func (v *View) Saved(records negotiation.Reader, t *Task) (ran time.Duration, bytes int64, err error) {
 	var last checkpoint

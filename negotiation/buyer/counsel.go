@@ -143,25 +143,20 @@ func (s *session) weighRunning(w worry, worries []worry) {
 	if len(bids) == 0 {
 		return
 	}
-	stay := advice.Stay{Tasks: len(w.tasks), Ends: func(n int) time.Duration { return w.tasks[n].ends }, Rate: c.Rate}
-	share, bytes := 1.0, int64(0)
+	stay := advice.Stay{Tasks: len(w.tasks), Ends: func(n int) time.Duration { return w.tasks[n].ends }, Cost: c.agreed(bids[0].TaskTime), Rate: c.Rate}
+	share, whole := 1.0, first.ran+first.left
 	if w.cause == advice.Availability {
 		for i := range bids {
 			// A task that has outlived its time here is no shorter there.
 			if a := &bids[i]; a.Guessed || c.TaskTime < first.ran {
-				a.TaskTime = first.ran + first.left
+				a.TaskTime = whole
 			}
 		}
-	}
-	if stay.Cost = c.agreed(bids[0].TaskTime); w.cause == advice.Availability {
-		stay.Cost = c.Rate.Over(first.ran + first.left)
-	}
-	if c.step().Checkpoint {
-		if _, bytes = s.job.saved(first.number); w.cause == advice.Availability {
-			share, stay.Cost = float64(first.left)/float64(max(first.ran+first.left, 1)), c.Rate.Over(first.left)
+		if stay.Cost = c.Rate.Over(whole); c.step().Checkpoint {
+			share, stay.Cost = float64(first.left)/float64(max(whole, 1)), c.Rate.Over(first.left)
 		}
 	}
-	n, to := s.weigh(c, stay, bids, share, bytes)
+	n, to := s.weigh(c, stay, bids, share, s.job.checkpoints.last[first.number].Archive.Size)
 	if n == nil {
 		return
 	}
@@ -185,10 +180,10 @@ func (b *Buyer) ailment(now time.Time, c *contract, q Quote) (advice.Cause, stri
 	if reason, _ := b.hazardous(now, c); reason != "" {
 		return advice.Availability, reason
 	}
-	if s := c.job.shunned[c.Seller]; now.Before(s.doubted) {
-		return advice.Failure, s.reason
+	if c.job.doubts(now, c.Seller) {
+		return advice.Failure, c.job.shunned[c.Seller].reason
 	}
-	i := slices.IndexFunc(q.Bids, func(a Answer) bool { return a.source() == c.source() })
+	i := q.bidOf(c.source())
 	if i < 0 {
 		return "", ""
 	}
@@ -217,7 +212,7 @@ func (s *session) weighWaiting(c *contract, worries []worry) {
 	}
 	q := j.quoteFor(c.Step)
 	cause, reason := s.ailment(s.now, c, q)
-	i := slices.IndexFunc(q.Bids, func(a Answer) bool { return a.source() == c.source() })
+	i := q.bidOf(c.source())
 	if cause == advice.Availability && i < 0 && j.spec.Availability > 0 {
 		for _, other := range j.contracts {
 			if other.Seller == c.Seller && other.unstarted() > 0 {

@@ -47,7 +47,7 @@ type Inquiry struct {
 // wary reports whether a site should stop if it fails everything: only if another could take over.
 func (b *Buyer) wary(now time.Time, j *Job, step int, site string) bool {
 	return !j.Fallible && j.layout.Steps[step].Tasks() > enough &&
-		slices.ContainsFunc(j.quote.Bids, func(a Answer) bool { return a.Site != site && !now.Before(j.shunned[a.Site].doubted) })
+		slices.ContainsFunc(j.quote.Bids, func(a Answer) bool { return a.Site != site && !j.doubts(now, a.Site) })
 }
 
 func (j *Job) held() (n int) {
@@ -153,7 +153,7 @@ func (j *Job) bar(now time.Time, q *Inquiry) {
 
 // barred reports whether a site has been found to fail the job's tasks.
 func (j *Job) barred(now time.Time, site string) bool {
-	return j != nil && !j.shunned[site].stopped.IsZero() && now.Before(j.shunned[site].doubted)
+	return j.doubts(now, site) && !j.shunned[site].stopped.IsZero()
 }
 
 // friendless reports whether no other site is to be expected to try the step of an inquiry.
@@ -207,7 +207,7 @@ func (b *Buyer) judgeSites(now time.Time, j *Job) {
 		b.progressed(now, j)
 	}
 	for _, site := range slices.Sorted(maps.Keys(j.shunned)) {
-		if s := j.shunned[site]; now.Before(s.doubted) && j.flow == nil && j.placeable() {
+		if j.doubts(now, site) && j.flow == nil && j.placeable() {
 			b.probe(now, j, site)
 		}
 	}
@@ -215,7 +215,7 @@ func (b *Buyer) judgeSites(now time.Time, j *Job) {
 
 func (b *Buyer) judgeSite(now time.Time, j *Job, q *Inquiry) {
 	var here, elsewhere bool
-	works := j.paces[stepAt{q.Step, ""}].done > j.paces[stepAt{q.Step, q.Site}].done
+	works := j.doneElsewhere(q.Step, q.Site)
 	for _, c := range j.contracts {
 		if c.Step == q.Step && c.Seller == q.Site {
 			here = true

@@ -270,7 +270,7 @@ func (b *Buyer) repair(now time.Time, j *Job, q Quote) {
 
 // stays reports whether a contract's tasks were put at its site on purpose, and that still bids.
 func (j *Job) stays(c *contract, q Quote) bool {
-	return c.Probe || (j.repairs(c.Try) || c.Pinned) && slices.ContainsFunc(q.Bids, func(a Answer) bool { return a.source() == c.source() })
+	return c.Probe || (j.repairs(c.Try) || c.Pinned) && q.bidOf(c.source()) >= 0
 }
 
 // movable counts the tasks that a site could give back, as far as it has said.

@@ -104,6 +104,11 @@ func (b *Buyer) reluctance(site string) int {
 	}
 }
 
+// bidOf returns the place of a source's bid, or -1 if it made none.
+func (q Quote) bidOf(s source) int {
+	return slices.IndexFunc(q.Bids, func(a Answer) bool { return a.source() == s })
+}
+
 // abridged is small enough to keep with every job, however large the grid.
 func (q Quote) abridged() *Quote {
 	return &Quote{Bids: q.Bids[:min(len(q.Bids), panel)], Refusals: q.Refusals[:min(len(q.Refusals), panel)]}

@@ -74,7 +74,7 @@ func (b *Buyer) standBy(now time.Time, j *Job, afresh bool) {
 		}
 		b.stuck[j.User][j.Number] = j
 		for _, a := range j.quote.Bids {
-			if a.Route != "" || a.Price > j.Ceiling || j.openAt(a.Site) > 0 || now.Before(j.shunned[a.Site].doubted) || !b.mayGoTo(j, a.Site) {
+			if a.Route != "" || a.Price > j.Ceiling || j.openAt(a.Site) > 0 || j.doubts(now, a.Site) || !b.mayGoTo(j, a.Site) {
 				continue
 			}
 			if sites = append(sites, a.Site); afresh || !slices.Contains(s.sites, a.Site) {
@@ -129,7 +129,7 @@ func (b *Buyer) Call(now time.Time, site string, ref negotiation.JobRef) {
 		// The other sites have been stood down, so this is the caller again, and it must go on keeping the cores.
 		return
 	}
-	i := slices.IndexFunc(j.quote.Bids, func(a Answer) bool { return a.source() == source{site: site} })
+	i := j.quote.bidOf(source{site: site})
 	if c, s := j.stuck(), &j.standing; c != nil && i >= 0 {
 		s.caller, s.called = &j.quote.Bids[i], now
 		b.recall(c, 1)

@@ -48,6 +48,11 @@ func (j *Job) timed(c *contract, took time.Duration) {
 	}
 }
 
+// doneElsewhere reports whether a task of a step has succeeded at another site than this one.
+func (j *Job) doneElsewhere(step int, site string) bool {
+	return j.paces[stepAt{step, ""}].done > j.paces[stepAt{step, site}].done
+}
+
 // expected is the longest that a task of the contract should take. It is zero unless the user has said, or the step's
 // tasks have proved alike: other jobs, and tasks that differ, are no ground to stop one.
 func (c *contract) expected() time.Duration {
@@ -130,8 +135,7 @@ func (b *Buyer) worries(now time.Time, j *Job) (worries []worry) {
 	for i := range worries {
 		// Several late tasks at one site, while another has kept time, point at the site.
 		w := &worries[i]
-		elsewhere := j.paces[stepAt{w.Step, ""}].done > j.paces[stepAt{w.Step, w.Seller}].done
-		w.unsure = w.unsure && (w.cause != advice.Slowdown || overdue[w.Seller] < 2 || !elsewhere)
+		w.unsure = w.unsure && (w.cause != advice.Slowdown || overdue[w.Seller] < 2 || !j.doneElsewhere(w.Step, w.Seller))
 	}
 	return worries
 }

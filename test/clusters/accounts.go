@@ -62,6 +62,12 @@ func Accounts(m *testing.M) int {
 	return 0
 }
 
+// WithAccounts is tests that run by Accounts, for a caller that takes anything with a Run.
+type WithAccounts struct{ M *testing.M }
+
+// Run runs the tests.
+func (w WithAccounts) Run() int { return Accounts(w.M) }
+
 // AccountsDir returns the folder that has each account's home under its name, or skips a test that has no accounts.
 func AccountsDir(t testing.TB) string {
 	t.Helper()

@@ -19,11 +19,7 @@ import (
 	"github.com/souk/souk/test/grid"
 )
 
-type withAccounts struct{ m *testing.M }
-
-func (w withAccounts) Run() int { return clusters.Accounts(w.m) }
-
-func TestMain(m *testing.M) { os.Exit(grid.Main(withAccounts{m})) }
+func TestMain(m *testing.M) { os.Exit(grid.Main(clusters.WithAccounts{M: m})) }
 
 // configure writes lines to a node's souk.yaml, as the account that runs it.
 func configure(n *grid.Node, lines ...string) *grid.Node {

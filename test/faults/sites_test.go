@@ -18,11 +18,7 @@ import (
 	"github.com/souk/souk/test/grid"
 )
 
-type withAccounts struct{ m *testing.M }
-
-func (w withAccounts) Run() int { return clusters.Accounts(w.m) }
-
-func TestMain(m *testing.M) { os.Exit(grid.Main(withAccounts{m})) }
+func TestMain(m *testing.M) { os.Exit(grid.Main(clusters.WithAccounts{M: m})) }
 
 // All five sites sell. The first two also buy, and the last is a partner's.
 const sites, buyers, partner = 5, 2, 4

@@ -14,11 +14,7 @@ import (
 	"github.com/souk/souk/test/grid"
 )
 
-type withAccounts struct{ m *testing.M }
-
-func (w withAccounts) Run() int { return clusters.Accounts(w.m) }
-
-func TestMain(m *testing.M) { os.Exit(grid.Main(withAccounts{m})) }
+func TestMain(m *testing.M) { os.Exit(grid.Main(clusters.WithAccounts{M: m})) }
 
 // creditASecond is a price per core-hour that makes costs easy to read.
 const creditASecond = "3600"
